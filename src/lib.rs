@@ -1,0 +1,1 @@
+//! One Ingress, many Kubernetes clusters, one Google Cloud global HTTP(S) load balancer.
