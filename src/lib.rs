@@ -1,1 +1,3 @@
 //! One Ingress, many Kubernetes clusters, one Google Cloud global HTTP(S) load balancer.
+
+mod model;

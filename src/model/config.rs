@@ -1,0 +1,149 @@
+//! GKE's settings objects, as far as the user declared them. What is absent is left as found.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Ingress, ObjectName};
+
+/// A key, token or password. It has no `Display`, and its `Debug` hides it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("(hidden)")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Protocol {
+    #[default]
+    Http,
+    Https,
+    Http2,
+}
+
+impl Protocol {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Http => "HTTP",
+            Self::Https => "HTTPS",
+            Self::Http2 => "HTTP2",
+        }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        [Self::Http, Self::Https, Self::Http2].into_iter().find(|protocol| protocol.as_str() == text)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HealthSettings {
+    pub protocol: Option<Protocol>,
+    pub path: Option<String>,
+    /// A node port with instance groups, a Pod port with NEGs.
+    pub port: Option<u16>,
+    pub interval_seconds: Option<u32>,
+    pub timeout_seconds: Option<u32>,
+    pub healthy_threshold: Option<u32>,
+    pub unhealthy_threshold: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OAuthClient {
+    /// Google's own client.
+    Google,
+    /// A Secret with `client_id` and `client_secret`, in the BackendConfig's namespace.
+    InSecret(String),
+    Inline {
+        id: String,
+        secret: Secret,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Iap {
+    Off,
+    On(OAuthClient),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BackendConfig {
+    /// The plain settings, as the backend service fields that they set, such as `timeoutSec` and `cdnPolicy`.
+    pub fields: Map<String, Value>,
+    pub health: HealthSettings,
+    /// Empty detaches the policy.
+    pub security_policy: Option<String>,
+    pub iap: Option<Iap>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FrontendConfig {
+    /// Empty detaches the policy.
+    pub ssl_policy: Option<String>,
+    /// Compute's `redirectResponseCode`, if HTTP is redirected to HTTPS.
+    pub https_redirect: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ManagedCertificate {
+    /// Lower case, with no final dot.
+    pub domains: Vec<String>,
+}
+
+/// The settings objects of one file or one cluster.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Configs {
+    pub backends: BTreeMap<ObjectName, BackendConfig>,
+    pub frontends: BTreeMap<ObjectName, FrontendConfig>,
+    pub certificates: BTreeMap<ObjectName, ManagedCertificate>,
+}
+
+/// What a Service's annotations say about its ports.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PortSettings {
+    /// By port name; `""` is the unnamed port.
+    pub protocols: BTreeMap<String, Protocol>,
+    /// BackendConfig names, by port name or number.
+    pub backend_configs: BTreeMap<String, String>,
+    pub default_backend_config: Option<String>,
+}
+
+impl PortSettings {
+    pub fn backend_config(&self, port_name: &str, number: u16) -> Option<&String> {
+        let by_port = |key: &str| self.backend_configs.get(key);
+        by_port(port_name).or_else(|| by_port(&number.to_string())).or(self.default_backend_config.as_ref())
+    }
+}
+
+/// Everything in the user's file that bears on the balancer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Manifest {
+    pub ingress: Ingress,
+    pub configs: Configs,
+    /// The Services and MultiClusterServices in the file. The clusters' Services decide, but a setting that only the
+    /// file has must not vanish unnoticed.
+    pub services: BTreeMap<ObjectName, DeclaredService>,
+    /// Whether it was a MultiClusterIngress, whose backends name MultiClusterServices.
+    pub is_multi_cluster_ingress: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DeclaredService {
+    pub settings: PortSettings,
+    pub is_multi_cluster_service: bool,
+}

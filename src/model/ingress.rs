@@ -1,0 +1,161 @@
+//! An Ingress, whichever API version it was written in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::IpAddr;
+
+/// A Kubernetes object's namespace and name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectName {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Reads `NAMESPACE/NAME`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (namespace, name) = text.split_once('/')?;
+        let is_part = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.')
+        };
+        (is_part(namespace) && is_part(name)).then(|| Self::new(namespace, name))
+    }
+}
+
+impl fmt::Display for ObjectName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Port {
+    Number(u16),
+    Name(String),
+}
+
+impl Port {
+    /// A port name is never all digits, so the text says which it is.
+    pub fn parse(text: &str) -> Self {
+        text.parse().map_or_else(|_| Self::Name(text.into()), Self::Number)
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Name(name) => f.write_str(name),
+        }
+    }
+}
+
+/// One port of one Service: what a route leads to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Target {
+    pub service: ObjectName,
+    pub port: Port,
+}
+
+impl Target {
+    /// GKE's own backend that answers 404.
+    pub fn cluster_default() -> Self {
+        Self {
+            service: ObjectName::new("kube-system", "default-http-backend"),
+            port: Port::Name("http".into()),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.service, self.port)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PathType {
+    Exact,
+    Prefix,
+    ImplementationSpecific,
+}
+
+/// One path of one rule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    /// `None` is any host.
+    pub host: Option<String>,
+    /// Never empty: a missing path is `/*`.
+    pub path: String,
+    pub path_type: PathType,
+    pub target: Target,
+}
+
+impl Route {
+    /// Whether it matches every request.
+    pub fn is_catch_all(&self) -> bool {
+        self.host.is_none()
+            && matches!(
+                (self.path_type, self.path.as_str()),
+                (PathType::Prefix, "/") | (PathType::ImplementationSpecific, "/*")
+            )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tls {
+    pub secret: String,
+    pub hosts: Vec<String>,
+}
+
+/// How the user named a reserved global address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AddressRef {
+    Name(String),
+    Ip(IpAddr),
+}
+
+impl fmt::Display for AddressRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => f.write_str(name),
+            Self::Ip(ip) => write!(f, "{ip}"),
+        }
+    }
+}
+
+/// A validated Ingress.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ingress {
+    pub name: ObjectName,
+    pub labels: BTreeMap<String, String>,
+    /// What the copies in the clusters carry: the user's annotations, less the class and those that kubectl, GKE's
+    /// controller or `mci` wrote.
+    pub annotations: BTreeMap<String, String>,
+    pub default_backend: Option<Target>,
+    /// In the file's order.
+    pub routes: Vec<Route>,
+    pub tls: Vec<Tls>,
+    pub address: Option<AddressRef>,
+    pub allow_http: bool,
+    pub pre_shared_certificates: Vec<String>,
+    pub managed_certificates: Vec<String>,
+    pub frontend_config: Option<String>,
+}
+
+impl Ingress {
+    /// Where requests that match no route go: the default backend, else a catch-all rule, else GKE's 404 backend.
+    pub fn fallback(&self) -> Target {
+        let catch_all = || self.routes.iter().rfind(|route| route.is_catch_all()).map(|route| &route.target);
+        self.default_backend.as_ref().or_else(catch_all).cloned().unwrap_or_else(Target::cluster_default)
+    }
+
+    pub fn targets(&self) -> BTreeSet<Target> {
+        self.routes.iter().map(|route| route.target.clone()).chain([self.fallback()]).collect()
+    }
+}
