@@ -1,3 +1,4 @@
 //! One Ingress, many Kubernetes clusters, one Google Cloud global HTTP(S) load balancer.
 
+mod manifest;
 mod model;

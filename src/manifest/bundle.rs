@@ -1,0 +1,230 @@
+//! Chooses a file's Ingress, and gathers the objects that it can use.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::field::{Findings, MAX_PROBLEMS};
+use super::names::{NAMESPACE, quoted, shown};
+use super::object::{Kind, Object};
+use super::{backend_config, frontend, ingress, service};
+use crate::model::{
+    BackendConfig, Configs, DeclaredService, Manifest, ObjectName, Problem, listed, shell_word,
+};
+
+/// What the command line says about which Ingress is meant.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    /// `NAME` or `NAMESPACE/NAME`.
+    pub ingress_name: Option<String>,
+    pub namespace: Option<String>,
+}
+
+impl Selection {
+    /// Scripts pass `-n ""` for none.
+    fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|namespace| !namespace.is_empty())
+    }
+
+    fn namespace_of(&self, ingress: &Object) -> String {
+        ingress.namespace().unwrap_or_else(|| self.namespace().unwrap_or("default").to_owned())
+    }
+}
+
+fn is_ingress(object: &&Object) -> bool {
+    matches!(object.kind, Kind::Ingress | Kind::MultiClusterIngress)
+}
+
+pub fn choose<'a>(
+    objects: &'a [Object<'a>],
+    selection: &Selection,
+    findings: &Findings,
+) -> Option<&'a Object<'a>> {
+    let all: Vec<&Object> = objects.iter().filter(is_ingress).collect();
+    let full_name = |object: &Object| format!("{}/{}", selection.namespace_of(object), object.name());
+    let mut chosen = all.clone();
+    if let Some(wanted) = &selection.ingress_name {
+        chosen.retain(|object| object.name() == *wanted || full_name(object) == *wanted);
+        let is_in_namespace =
+            |object: &&Object| selection.namespace() == Some(&selection.namespace_of(object));
+        if chosen.iter().any(is_in_namespace) {
+            chosen.retain(is_in_namespace);
+        }
+    }
+    let names = |objects: &[&Object]| listed(objects.iter().take(MAX_PROBLEMS).map(|o| shown(&full_name(o))));
+    let problem = match (&chosen[..], &selection.ingress_name) {
+        ([only], _) => return Some(only),
+        ([], Some(wanted)) if !all.is_empty() => {
+            Problem::new(format!("no Ingress is named {}; there are: {}", quoted(wanted), names(&all)))
+                .hint("give one of those to --ingress-name")
+        }
+        ([], _) => Problem::new("there is no Ingress or MultiClusterIngress in it")
+            .hint("give --ingress the file that holds the Ingress"),
+        ([first, others @ ..], _) if others.iter().all(|other| full_name(other) == full_name(first)) => {
+            others.iter().for_each(|other| repeated(other, first));
+            return None;
+        }
+        ([first, ..], _) => Problem::new(format!("it has {} Ingresses: {}", chosen.len(), names(&chosen)))
+            .hint(format!(
+                "choose one, such as with --ingress-name {}",
+                shell_word(&shown(&full_name(first)))
+            )),
+    };
+    findings.error(0, problem);
+    None
+}
+
+/// `None` after an error.
+pub fn ingress_name(ingress: &Object, selection: &Selection) -> Option<ObjectName> {
+    let (name, namespace) = (ingress.checked_name(), selection.namespace_of(ingress));
+    match selection.namespace() {
+        Some(given) if !(NAMESPACE.accepts)(given) => {
+            let problem = Problem::new(format!("--namespace {} is not a namespace", quoted(given)));
+            ingress.root.findings.error(0, problem.hint(NAMESPACE.hint));
+            None
+        }
+        Some(given) if given != namespace => {
+            ingress.metadata("namespace").error(
+                format!(
+                    "the namespace from the provided ingress \"{namespace}\" does not match the namespace \"{given}\""
+                ),
+                format!("pass --namespace={namespace}, or leave the flag out"),
+            );
+            None
+        }
+        _ => Some(ObjectName { namespace, name: name? }),
+    }
+}
+
+/// Meaningful only if no error was reported.
+pub fn read<'a>(objects: &'a [Object<'a>], selection: &Selection, findings: &Findings) -> Option<Manifest> {
+    let chosen = choose(objects, selection, findings)?;
+    chosen.check_envelope();
+    let name = ingress_name(chosen, selection)
+        .unwrap_or_else(|| ObjectName::new(&selection.namespace_of(chosen), &chosen.name()));
+    let ingress = ingress::read(chosen, name);
+    let is_multi_cluster_ingress = chosen.kind == Kind::MultiClusterIngress;
+    let bundle = Bundle {
+        objects,
+        namespace: &ingress.name.namespace,
+        has_one_ingress: objects.iter().filter(is_ingress).count() == 1,
+    };
+    let targets: BTreeSet<ObjectName> = ingress.targets().into_iter().map(|target| target.service).collect();
+    let services = bundle.services(&targets, is_multi_cluster_ingress);
+    let configs = Configs {
+        backends: bundle.backend_configs(&targets, &services),
+        frontends: bundle.named(
+            Kind::FrontendConfig,
+            ingress.frontend_config.as_slice(),
+            frontend::read_config,
+        ),
+        certificates: bundle.named(
+            Kind::ManagedCertificate,
+            &ingress.managed_certificates,
+            frontend::read_certificate,
+        ),
+    };
+    Some(Manifest { ingress, configs, services, is_multi_cluster_ingress })
+}
+
+struct Bundle<'a> {
+    objects: &'a [Object<'a>],
+    /// The Ingress's, and so that of every object that names none.
+    namespace: &'a str,
+    has_one_ingress: bool,
+}
+
+impl<'a> Bundle<'a> {
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (ObjectName, &'a Object<'a>)> {
+        self.objects.iter().filter(move |object| object.kind == kind).map(|object| {
+            (ObjectName::new(object.namespace().as_deref().unwrap_or(self.namespace), &object.name()), object)
+        })
+    }
+
+    /// Checks and reads the objects that `is_used`.
+    fn used<T>(
+        &self,
+        kind: Kind,
+        is_used: impl Fn(&ObjectName) -> bool,
+        read: impl Fn(&Object) -> T,
+    ) -> BTreeMap<ObjectName, T> {
+        let mut found = BTreeMap::new();
+        for (name, object) in self.of_kind(kind).filter(|(name, _)| is_used(name)) {
+            object.check_envelope();
+            match found.entry(name) {
+                Entry::Vacant(entry) => drop(entry.insert((object, read(object)))),
+                Entry::Occupied(entry) => repeated(object, entry.get().0),
+            }
+        }
+        found.into_iter().map(|(name, (_, value))| (name, value)).collect()
+    }
+
+    /// The objects that the Ingress names in an annotation.
+    fn named<T>(&self, kind: Kind, names: &[String], read: fn(&Object) -> T) -> BTreeMap<ObjectName, T> {
+        let names: BTreeSet<_> = names.iter().map(|name| ObjectName::new(self.namespace, name)).collect();
+        for (name, object) in
+            self.of_kind(kind).filter(|(name, _)| self.has_one_ingress && !names.contains(name))
+        {
+            object.root.warn(
+                format!("{kind} {} is unused: the Ingress does not name it", shown(&name.to_string())),
+                "name it in an annotation of the Ingress, and keep both in one namespace",
+            );
+        }
+        self.used(kind, |name| names.contains(name), read)
+    }
+
+    fn services(
+        &self,
+        targets: &BTreeSet<ObjectName>,
+        prefer_multi: bool,
+    ) -> BTreeMap<ObjectName, DeclaredService> {
+        let kinds = [Kind::Service, Kind::MultiClusterService];
+        let [first, second] = if prefer_multi { [kinds[1], kinds[0]] } else { kinds };
+        let mut services = self.used(first, |name| targets.contains(name), service::read);
+        let others =
+            self.used(second, |name| targets.contains(name) && !services.contains_key(name), service::read);
+        services.extend(others);
+        services
+    }
+
+    /// The clusters' Services decide which are used, so every sound one is kept. A fault refuses the file unless
+    /// the file itself shows that no backend uses the object.
+    fn backend_configs(
+        &self,
+        targets: &BTreeSet<ObjectName>,
+        services: &BTreeMap<ObjectName, DeclaredService>,
+    ) -> BTreeMap<ObjectName, BackendConfig> {
+        let undeclared = targets.iter().filter(|target| !services.contains_key(target));
+        let open_namespaces: BTreeSet<&String> = undeclared.map(|target| &target.namespace).collect();
+        let mut named = BTreeSet::new();
+        for (service, DeclaredService { settings, .. }) in services {
+            let names = settings.backend_configs.values().chain(&settings.default_backend_config);
+            named.extend(names.map(|name| ObjectName::new(&service.namespace, name)));
+        }
+        let is_usable = |name: &ObjectName| open_namespaces.contains(&name.namespace) || named.contains(name);
+        let mut configs = self.used(Kind::BackendConfig, is_usable, backend_config::read);
+        for (name, object) in self.of_kind(Kind::BackendConfig).filter(|(name, _)| !is_usable(name)) {
+            let read = || {
+                object.check_envelope();
+                backend_config::read(object)
+            };
+            match object.root.findings.aside(read) {
+                Ok(config) => drop(configs.insert(name, config)),
+                Err((line, fault)) => object.root.warn(
+                    format!("BackendConfig {} is skipped (line {line}: {fault})", shown(&name.to_string())),
+                    "no backend of this Ingress names it in the file; mend it if one is meant to",
+                ),
+            }
+        }
+        configs
+    }
+}
+
+fn repeated(object: &Object, first: &Object) {
+    let message = format!(
+        "{} is also the name of the {} on line {}",
+        quoted(&object.name()),
+        first.kind,
+        first.root.node.line
+    );
+    object.metadata("name").error(message, "keep one of the two");
+}

@@ -1,0 +1,296 @@
+//! A place in an object, which reads its value as a type and reports what is wrong there.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use super::names::{RENDER_HINT, Syntax, closest, placeholder, quoted, shown};
+use super::tree::{Data, Entry, Node};
+use crate::model::{Problem, Report, listed};
+
+/// Of errors, and of warnings. Nobody reads more.
+pub const MAX_PROBLEMS: usize = 100;
+/// No value under these keys is ever quoted, since a slip of indentation can put a secret anywhere in them.
+const SECRET_SECTIONS: [&str; 3] = ["iap", "signedUrlKeys", "customRequestHeaders"];
+
+/// The problems of one file, or of one object in a cluster, with their lines.
+#[derive(Default)]
+pub struct Findings {
+    source: String,
+    pub is_file: bool,
+    errors: RefCell<Vec<(usize, Problem)>>,
+    warnings: RefCell<Vec<(usize, Problem)>>,
+}
+
+impl Findings {
+    pub fn in_file(source: &str) -> Self {
+        Self { is_file: true, ..Self::in_cluster(source) }
+    }
+
+    pub fn in_cluster(object: &str) -> Self {
+        let escape = |c: char| if c.is_control() { c.escape_debug().collect() } else { String::from(c) };
+        Self { source: object.chars().map(escape).collect(), ..Self::default() }
+    }
+
+    pub fn root(&self, node: Node) -> Field<'_> {
+        Field { findings: self, node, path: String::new(), is_secret: false }
+    }
+
+    pub fn error(&self, line: usize, problem: Problem) {
+        record(&self.errors, line, problem);
+    }
+
+    /// Runs `read`, and takes back what it reported. Its first error, if it had one, is the result.
+    pub fn aside<T>(&self, read: impl FnOnce() -> T) -> Result<T, (usize, Problem)> {
+        let (errors, warnings) = (self.errors.take(), self.warnings.take());
+        let value = read();
+        self.warnings.replace(warnings);
+        self.errors.replace(errors).into_iter().next().map_or(Ok(value), Err)
+    }
+
+    /// Hands everything over in the file's order. `value` survives only if there was no error.
+    pub fn conclude<T>(&self, value: Option<T>, report: &mut Report) -> Option<T> {
+        let value = value.filter(|_| self.errors.borrow().is_empty());
+        self.located(self.errors.take(), "errors").for_each(|problem| report.error(problem));
+        self.located(self.warnings.take(), "warnings").for_each(|problem| report.warn(problem));
+        value
+    }
+
+    fn located(&self, mut problems: Vec<(usize, Problem)>, noun: &str) -> impl Iterator<Item = Problem> {
+        problems.sort_by_key(|(line, _)| *line);
+        if problems.len() > MAX_PROBLEMS {
+            problems.truncate(MAX_PROBLEMS);
+            problems.push((0, Problem::new(format!("only {MAX_PROBLEMS} {noun} are shown"))));
+        }
+        problems.into_iter().map(|(line, problem)| {
+            let line = if line == 0 { String::new() } else { format!(":{line}") };
+            Problem { message: format!("{}{line}: {}", self.source, problem.message), ..problem }
+        })
+    }
+}
+
+fn record(problems: &RefCell<Vec<(usize, Problem)>>, line: usize, problem: Problem) {
+    let (mut problems, found) = (problems.borrow_mut(), (line, problem));
+    if problems.len() <= MAX_PROBLEMS && !problems.contains(&found) {
+        problems.push(found);
+    }
+}
+
+/// A field that is absent or null reads as `None` or as empty, with no error, and has its parent's line.
+#[derive(Clone)]
+pub struct Field<'a> {
+    pub findings: &'a Findings,
+    pub node: Node,
+    path: String,
+    is_secret: bool,
+}
+
+impl Field<'_> {
+    pub fn is_present(&self) -> bool {
+        !matches!(self.node.data, Data::Null)
+    }
+
+    /// Whether it is absent or the empty string, as a template leaves an unset variable.
+    pub fn is_blank(&self) -> bool {
+        !self.is_present() || self.peek().is_some_and(|text| text.trim().is_empty())
+    }
+
+    /// The text, if it is a scalar. Reports nothing.
+    pub fn peek(&self) -> Option<&str> {
+        match &self.node.data {
+            Data::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Self {
+        let found =
+            self.raw_entries().iter().find(|(known, _)| **known == *key).map(|(_, node)| node.clone());
+        self.child(key, found.unwrap_or(Node { line: self.node.line, data: Data::Null }))
+    }
+
+    pub fn required(&self, key: &str, hint: &str) -> Self {
+        let child = self.get(key);
+        // Neither a parent of the wrong type nor a misspelt key needs a second error.
+        let is_misspelt = self.raw_entries().iter().any(|(k, _)| **k != *key && closest(k, [key]).is_some());
+        if !child.is_present() && !is_misspelt && matches!(self.node.data, Data::Null | Data::Map(_)) {
+            child.error("is missing", hint);
+        }
+        child
+    }
+
+    /// The same place with another value, such as the JSON that its text holds.
+    pub fn holding(&self, node: Node) -> Self {
+        Self { node, ..self.clone() }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&str, Self)> {
+        if !matches!(self.node.data, Data::Map(_)) {
+            self.wrong_type("a map");
+        }
+        self.raw_entries().iter().map(|(key, node)| (&**key, self.child(key, node.clone())))
+    }
+
+    pub fn items(&self) -> impl ExactSizeIterator<Item = Self> {
+        let items: &[Node] = if let Data::List(items) = &self.node.data {
+            items
+        } else {
+            self.wrong_type("a list");
+            &[]
+        };
+        items.iter().enumerate().map(|(index, node)| Self {
+            path: format!("{}[{index}]", self.path),
+            node: node.clone(),
+            ..*self
+        })
+    }
+
+    /// Refuses anything but a map of these keys.
+    pub fn allow(&self, known: &[&str]) -> &Self {
+        self.entries()
+            .filter(|(key, _)| !known.contains(key))
+            .for_each(|(key, field)| field.unknown(key, known));
+        self
+    }
+
+    pub fn unknown(&self, key: &str, known: &[&str]) {
+        let hint = match closest(key, known.iter().copied()) {
+            Some(meant) => format!("did you mean {meant}?"),
+            None => format!("check its indentation; the fields here are {}", listed(known)),
+        };
+        self.error("is not a known field", hint);
+    }
+
+    /// Reports every repeated key in or below this field.
+    pub fn check_repeats(&self) {
+        match self.node.data {
+            Data::List(_) => self.items().for_each(|item| item.check_repeats()),
+            Data::Map(_) => {
+                let mut lines = HashMap::new();
+                for (key, field) in self.entries() {
+                    if let Some(line) = lines.insert(key, field.node.line) {
+                        field.error(
+                            format!("is a duplicate of the key on line {line}"),
+                            "keep one of the two",
+                        );
+                    }
+                    field.check_repeats();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        self.peek().or_else(|| {
+            self.wrong_type("a single value");
+            None
+        })
+    }
+
+    pub fn parse(&self, syntax: &Syntax) -> Option<String> {
+        self.check(self.text()?, syntax)
+    }
+
+    /// Like `parse`, for a part of the value.
+    pub fn check(&self, text: &str, syntax: &Syntax) -> Option<String> {
+        if (syntax.accepts)(text) {
+            return Some(text.to_owned());
+        }
+        self.reject(text, &format!("is not {}", syntax.noun), syntax.hint)
+    }
+
+    /// Go's spellings, and where unquoted, those of the YAML that kubectl reads.
+    pub fn boolean(&self) -> Option<bool> {
+        let is_plain = matches!(self.node.data, Data::Scalar { is_quoted: false, .. });
+        let text = self.text()?;
+        match (text, text.to_ascii_lowercase().as_str()) {
+            ("1" | "t" | "T" | "true" | "True" | "TRUE", _) => Some(true),
+            ("0" | "f" | "F" | "false" | "False" | "FALSE", _) => Some(false),
+            (_, "y" | "yes" | "on") if is_plain => Some(true),
+            (_, "n" | "no" | "off") if is_plain => Some(false),
+            _ => self.reject(text, "is not a boolean", "write true or false"),
+        }
+    }
+
+    pub fn integer(&self, range: RangeInclusive<u32>) -> Option<u32> {
+        let text = self.text()?;
+        // kubectl would read a leading zero as octal.
+        let number = text.parse().ok().filter(|number| range.contains(number) && number.to_string() == text);
+        number.or_else(|| {
+            let hint = format!("write a whole number from {} to {}", range.start(), range.end());
+            self.reject(text, "is not a number in range", hint)
+        })
+    }
+
+    pub fn one_of(&self, choices: &[&'static str]) -> Option<&'static str> {
+        let text = self.text()?;
+        choices.iter().copied().find(|choice| *choice == text).or_else(|| {
+            let hint = closest(text, choices.iter().copied())
+                .map_or_else(|| "write one of those".to_owned(), |meant| format!("did you mean {meant}?"));
+            self.error(format!("{} is not one of {}", self.quote(text), listed(choices)), hint);
+            None
+        })
+    }
+
+    /// Reports a bad value, and names it as a placeholder if it looks like one. Always `None`.
+    pub fn reject<T>(&self, text: &str, fault: &str, hint: impl Into<String>) -> Option<T> {
+        match placeholder(text) {
+            Some(what) => {
+                self.error(format!("{} {fault}, and looks like {what}", self.quote(text)), RENDER_HINT)
+            }
+            None => self.error(format!("{} {fault}", self.quote(text)), hint),
+        }
+        None
+    }
+
+    pub fn error(&self, message: impl Display, hint: impl Into<String>) {
+        self.findings.error(self.node.line, self.problem(message).hint(hint));
+    }
+
+    pub fn warn(&self, message: impl Display, hint: impl Into<String>) {
+        record(&self.findings.warnings, self.node.line, self.problem(message).hint(hint));
+    }
+
+    fn problem(&self, message: impl Display) -> Problem {
+        let separator = if self.path.is_empty() { "" } else { ": " };
+        Problem::new(format!("{}{separator}{message}", self.path))
+    }
+
+    fn quote(&self, text: &str) -> String {
+        if self.is_secret { "the value".to_owned() } else { quoted(text) }
+    }
+
+    fn wrong_type(&self, wanted: &str) {
+        let hint = "check its indentation, dashes and quotes";
+        match &self.node.data {
+            Data::Null => {}
+            Data::Template => self.error("is an unrendered template", RENDER_HINT),
+            Data::Scalar { text, .. } => drop(self.reject::<()>(text, &format!("is not {wanted}"), hint)),
+            Data::List(_) => self.error(format!("is a list, not {wanted}"), hint),
+            Data::Map(_) => self.error(format!("is a map, not {wanted}"), hint),
+        }
+    }
+
+    fn raw_entries(&self) -> &[Entry] {
+        match &self.node.data {
+            Data::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    fn child(&self, key: &str, node: Node) -> Self {
+        let is_word = key.len() < 24 && key.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let step = if self.is_secret && !is_word {
+            // `{clientSecret:VALUE}` is one key.
+            "[hidden]".to_owned()
+        } else if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            format!("[{}]", shown(key))
+        } else {
+            format!("{}{}", if self.path.is_empty() { "" } else { "." }, shown(key))
+        };
+        let is_secret = self.is_secret || SECRET_SECTIONS.contains(&key);
+        Self { findings: self.findings, node, path: format!("{}{step}", self.path), is_secret }
+    }
+}

@@ -1,0 +1,119 @@
+//! An Ingress or MultiClusterIngress of any version into an `Ingress`.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::annotations::{Annotations, Setting};
+use super::field::Field;
+use super::names::{
+    COMPUTE_NAME, HOST, LABEL_VALUE, METADATA_KEY, OBJECT_NAME, Syntax, parse_address, placeholder, shown,
+};
+use super::object::{Kind, OLD_INGRESS_VERSIONS, Object};
+use super::routes::Backends;
+use crate::model::{AddressRef, INGRESS_CLASS, Ingress, ObjectName, Tls};
+
+/// Meaningful only if no error was reported.
+pub fn read(object: &Object, name: ObjectName) -> Ingress {
+    let is_multi_cluster = object.kind == Kind::MultiClusterIngress;
+    let is_old =
+        is_multi_cluster || object.api_version.peek().is_some_and(|v| OLD_INGRESS_VERSIONS.contains(&v));
+    let backends = Backends { namespace: &name.namespace, is_old };
+    let mut spec = object.root.get("spec");
+    if is_multi_cluster {
+        spec = spec.allow(&["template"]).get("template").allow(&["metadata", "spec"]).get("spec");
+    }
+    let (default_backend, routes) = backends.read(&spec);
+
+    let mut annotations = Annotations::read(&object.metadata("annotations"));
+    let class = spec.get("ingressClassName");
+    annotations.field(Setting::Class).into_iter().chain([&class]).for_each(check_class);
+    let allow_http = annotations.get(Setting::AllowHttp, |field| field.boolean()).unwrap_or(true);
+    annotations.restate(Setting::AllowHttp, &allow_http.to_string());
+    let list = |setting, syntax| annotations.get(setting, |field| names(field, syntax)).unwrap_or_default();
+    let managed_certificates = list(Setting::ManagedCertificates, &OBJECT_NAME);
+    let mut pre_shared_certificates = list(Setting::PreSharedCertificates, &COMPUTE_NAME);
+    if !spec.findings.is_file && class.peek() != Some(INGRESS_CLASS) && !managed_certificates.is_empty() {
+        // GKE attaches a ManagedCertificate by adding its own certificate, another in each cluster, to this list.
+        pre_shared_certificates.retain(|name| !name.starts_with("mcrt-"));
+        annotations.restate(Setting::PreSharedCertificates, &pre_shared_certificates.join(","));
+    }
+    let tls = tls(&spec.get("tls"), &annotations, allow_http);
+
+    Ingress {
+        name,
+        labels: labels(&object.metadata("labels")),
+        default_backend,
+        routes,
+        tls,
+        address: annotations.get(Setting::Address, address),
+        allow_http,
+        pre_shared_certificates,
+        managed_certificates,
+        frontend_config: annotations
+            .get(Setting::FrontendConfig, |field| field.check(field.text()?.trim(), &OBJECT_NAME)),
+        annotations: annotations.copied,
+    }
+}
+
+fn check_class(field: &Field) {
+    let Some(class) = field.text().map(str::trim) else { return };
+    let hint = match class {
+        "" | "gce" | "gce-multi-cluster" | INGRESS_CLASS => return,
+        "gce-internal" => "it asks for an internal load balancer, and mci makes only public, global ones",
+        "gce-regional-external" => "it asks for a regional load balancer, and mci makes only global ones",
+        _ if placeholder(class).is_some() => "it looks like a placeholder; put the real class there",
+        _ => "this Ingress is written for another controller; change or remove the class",
+    };
+    field.error(
+        format!("ingress class is {}, must be gce-multi-cluster, gce or {INGRESS_CLASS}", shown(class)),
+        hint,
+    );
+}
+
+fn address(field: &Field) -> Option<AddressRef> {
+    parse_address(field.text()?)
+        .map_err(|fault| field.error(fault.message, fault.hint.unwrap_or_default()))
+        .ok()
+}
+
+/// Separated by commas.
+fn names(field: &Field, syntax: &Syntax) -> Option<Vec<String>> {
+    let mut seen = HashSet::new();
+    let parts = field.text()?.split(',').map(str::trim).filter(|part| !part.is_empty() && seen.insert(*part));
+    let names: Vec<&str> = parts.collect();
+    if names.is_empty() {
+        return field.reject(field.text()?, "names nothing", "give names separated by commas, or remove it");
+    }
+    Some(names.into_iter().filter_map(|name| field.check(name, syntax)).collect())
+}
+
+fn labels(labels: &Field) -> BTreeMap<String, String> {
+    let label = |(key, field): (&str, Field)| {
+        let value = if field.is_present() { field.parse(&LABEL_VALUE) } else { Some(String::new()) };
+        field.check(key, &METADATA_KEY).zip(value)
+    };
+    labels.entries().filter_map(label).collect()
+}
+
+fn tls(entries: &Field, annotations: &Annotations, allow_http: bool) -> Vec<Tls> {
+    let has_certificate = annotations.has(Setting::PreSharedCertificates)
+        || annotations.has(Setting::ManagedCertificates)
+        || entries.items().any(|entry| !entry.get("secretName").is_blank());
+    let hint = "name a Secret in spec.tls, a pre-shared certificate or a ManagedCertificate";
+    if let Some(field) = annotations.field(Setting::AllowHttp).filter(|_| !allow_http && !has_certificate) {
+        field.error("turns HTTP off, and there is no certificate for HTTPS", hint);
+    }
+    let read = |entry: Field| {
+        let (hosts, secret) = (entry.allow(&["hosts", "secretName"]).get("hosts"), entry.get("secretName"));
+        let hosts =
+            hosts.items().filter(|host| !host.is_blank()).filter_map(|host| host.parse(&HOST)).collect();
+        match (secret.is_blank(), has_certificate) {
+            (false, _) => return Some(Tls { secret: secret.parse(&OBJECT_NAME)?, hosts }),
+            (true, true) => {
+                entry.warn("has no secretName, and so no effect", "name a Secret, or remove the entry")
+            }
+            (true, false) => entry.error("has no secretName, and there is no other certificate", hint),
+        }
+        None
+    };
+    entries.items().filter_map(read).collect()
+}

@@ -1,0 +1,102 @@
+//! Reads the user's file, and the same kinds of object from a cluster, into validated types.
+//!
+//! Reading goes on past a fault, so one run reports them all, each with its file, line and field.
+
+mod annotations;
+mod backend_config;
+mod bundle;
+mod field;
+mod frontend;
+mod ingress;
+mod names;
+mod object;
+mod routes;
+mod schema;
+mod service;
+mod text;
+mod tree;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+pub use bundle::Selection;
+pub use names::parse_address;
+pub use text::{MAX_FILE_BYTES, decode, yaml_options};
+
+use crate::model::{
+    BackendConfig, FrontendConfig, Ingress, ManagedCertificate, Manifest, ObjectName, PortSettings, Report,
+};
+use field::Findings;
+use object::{Kind, Object};
+use tree::Node;
+
+/// The chosen Ingress and what it can use. `source` names the file in messages. `None` after any error.
+pub fn read(source: &str, bytes: &[u8], selection: &Selection, report: &mut Report) -> Option<Manifest> {
+    let findings = Findings::in_file(source);
+    let manifest = documents(bytes, &findings)
+        .and_then(|documents| bundle::read(&object::collect(documents, &findings), selection, &findings));
+    findings.conclude(manifest, report)
+}
+
+/// The chosen Ingress's name alone, whatever else is wrong with it.
+pub fn ingress_name(
+    source: &str,
+    bytes: &[u8],
+    selection: &Selection,
+    report: &mut Report,
+) -> Option<ObjectName> {
+    let findings = Findings::in_file(source);
+    let name = documents(bytes, &findings).and_then(|documents| {
+        let objects = object::collect(documents, &findings);
+        bundle::ingress_name(bundle::choose(&objects, selection, &findings)?, selection)
+    });
+    name.or_else(|| findings.conclude(None, report))
+}
+
+pub fn ingress_from_cluster(object: &Value, report: &mut Report) -> Option<Ingress> {
+    from_cluster(Kind::Ingress, object, report, |object| {
+        let name = bundle::ingress_name(object, &Selection::default())?;
+        Some(ingress::read(object, name))
+    })
+}
+
+pub fn backend_config_from_cluster(object: &Value, report: &mut Report) -> Option<BackendConfig> {
+    from_cluster(Kind::BackendConfig, object, report, |object| Some(backend_config::read(object)))
+}
+
+pub fn frontend_config_from_cluster(object: &Value, report: &mut Report) -> Option<FrontendConfig> {
+    from_cluster(Kind::FrontendConfig, object, report, |object| Some(frontend::read_config(object)))
+}
+
+pub fn managed_certificate_from_cluster(object: &Value, report: &mut Report) -> Option<ManagedCertificate> {
+    from_cluster(Kind::ManagedCertificate, object, report, |object| Some(frontend::read_certificate(object)))
+}
+
+/// What the annotations of a cluster's Service say about its ports. Faults go to `report`.
+pub fn port_settings(
+    service: &ObjectName,
+    annotations: &BTreeMap<String, String>,
+    report: &mut Report,
+) -> PortSettings {
+    let metadata = json!({"namespace": service.namespace, "name": service.name, "annotations": annotations});
+    let read = |object: &Object| Some(service::port_settings(object));
+    from_cluster(Kind::Service, &json!({"metadata": metadata}), report, read).unwrap_or_default()
+}
+
+fn documents(bytes: &[u8], findings: &Findings) -> Option<Vec<Node>> {
+    let text = decode(bytes).map_err(|problem| findings.error(0, problem)).ok()?;
+    tree::parse(&text).map_err(|(line, problem)| findings.error(line, problem)).ok()
+}
+
+fn from_cluster<T>(
+    kind: Kind,
+    object: &Value,
+    report: &mut Report,
+    read: impl FnOnce(&Object) -> Option<T>,
+) -> Option<T> {
+    let part = |key: &str| object["metadata"][key].as_str().unwrap_or_default();
+    let findings = Findings::in_cluster(&format!("{kind} {}/{}", part("namespace"), part("name")));
+    let value = read(&Object::stored(kind, findings.root(Node::from_json(object, 0))));
+    findings.conclude(value, report)
+}

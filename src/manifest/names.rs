@@ -1,0 +1,157 @@
+//! What names look like, what placeholders look like, and how the user's text is quoted.
+
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+use regex::RegexSet;
+
+use crate::model::{AddressRef, Link, Problem, Scope};
+
+pub const RENDER_HINT: &str =
+    "put the real value there, or render the file first (envsubst, helm template, kustomize build)";
+const MAX_SHOWN_CHARS: usize = 100;
+
+/// One kind of text.
+pub struct Syntax {
+    pub noun: &'static str,
+    pub hint: &'static str,
+    pub accepts: fn(&str) -> bool,
+}
+
+pub const OBJECT_NAME: Syntax = Syntax {
+    noun: "a Kubernetes name",
+    hint: "use up to 253 lower-case letters, digits, hyphens and dots",
+    accepts: is_subdomain,
+};
+const LABEL_HINT: &str = "use up to 63 lower-case letters, digits and hyphens";
+pub const NAMESPACE: Syntax = Syntax { noun: "a namespace", hint: LABEL_HINT, accepts: is_label };
+pub const SERVICE_NAME: Syntax = Syntax { noun: "a Service name", hint: LABEL_HINT, accepts: is_label };
+pub const PORT_NAME: Syntax = Syntax {
+    noun: "a port name",
+    hint: "give the name of one of the Service's ports, or give its number as a number",
+    accepts: |text| is_label(text) && text.contains(|c: char| c.is_ascii_lowercase()),
+};
+pub const COMPUTE_NAME: Syntax = Syntax {
+    noun: "the name of a Compute Engine resource",
+    hint: "use up to 63 lower-case letters, digits and hyphens, starting with a letter",
+    accepts: |text| is_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase()),
+};
+pub const POLICY_NAME: Syntax = Syntax {
+    noun: "the name of a policy",
+    hint: "give the name of a global policy, not its URL, or \"\" to detach the policy",
+    accepts: |text| text.is_empty() || (COMPUTE_NAME.accepts)(text),
+};
+pub const HOST: Syntax = Syntax {
+    noun: "a host name",
+    hint: "write a lower-case DNS name with no scheme, port or final dot, such as a.example.com or \
+           \"*.example.com\"; leave the host out to match any",
+    accepts: |text| is_subdomain(text.strip_prefix("*.").unwrap_or(text)) && text.parse::<IpAddr>().is_err(),
+};
+pub const METADATA_KEY: Syntax = Syntax {
+    noun: "a valid key",
+    hint: "write NAME or DOMAIN/NAME, where NAME has up to 63 letters, digits, hyphens, underscores and dots",
+    accepts: |text| match text.split_once('/') {
+        Some((prefix, name)) => is_subdomain(&prefix.to_ascii_lowercase()) && is_word(name),
+        None => is_word(text),
+    },
+};
+pub const LABEL_VALUE: Syntax = Syntax {
+    noun: "a label value",
+    hint: "use up to 63 letters, digits, hyphens, underscores and dots",
+    accepts: |text| text.is_empty() || is_word(text),
+};
+pub const TEXT: Syntax = Syntax {
+    noun: "usable",
+    hint: "write one line of text",
+    accepts: |text| !text.is_empty() && !text.contains(char::is_control) && !is_unrendered(text),
+};
+
+fn is_word(text: &str) -> bool {
+    let is_end = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(is_end)
+        && text.ends_with(is_end)
+        && text.chars().all(|c| is_end(c) || "-_.".contains(c))
+}
+
+fn is_label(text: &str) -> bool {
+    is_word(text) && !text.contains(|c: char| c.is_ascii_uppercase() || c == '_' || c == '.')
+}
+
+pub fn is_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_label)
+}
+
+/// A pattern, what it looks like, and whether it is so even in free text such as a path.
+const PLACEHOLDERS: [(&str, &str, bool); 5] = [
+    (r"\{\{|\{%", "an unrendered template", true),
+    (r"\$[{(][A-Za-z_]|\$[A-Z_]", "an unexpanded variable", true),
+    (r"<[^<>]+>", "a placeholder", true),
+    (r"\$[a-z]", "an unexpanded variable", false),
+    (
+        r"(^|[^A-Za-z0-9])[A-Z]{3,}($|[^A-Za-z0-9])|^[xX]+(\.[xX]+){3}$|^__.+__$|^%.+%$",
+        "a placeholder",
+        false,
+    ),
+];
+
+fn first_placeholder(text: &str) -> Option<(&'static str, bool)> {
+    static PATTERNS: LazyLock<RegexSet> =
+        LazyLock::new(|| RegexSet::new(PLACEHOLDERS.map(|row| row.0)).expect("the patterns are valid"));
+    let (_, what, is_certain) = PLACEHOLDERS.get(PATTERNS.matches(text).iter().next()?)?;
+    Some((what, *is_certain))
+}
+
+/// What a value that is already known to be wrong looks like, if it was meant to be replaced.
+pub fn placeholder(text: &str) -> Option<&'static str> {
+    first_placeholder(text).map(|(what, _)| what)
+}
+
+/// Whether free text was surely meant to be replaced.
+pub fn is_unrendered(text: &str) -> bool {
+    text.contains(['{', '$', '<']) && first_placeholder(text).is_some_and(|(_, is_certain)| is_certain)
+}
+
+/// The candidate that `text` is a likely misspelling of.
+pub fn closest<'a>(text: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let near = |candidate: &'a str| {
+        let allowed = (candidate.len() / 4).clamp(1, 3);
+        let distance = || strsim::osa_distance(&text.to_ascii_lowercase(), &candidate.to_ascii_lowercase());
+        let distance = (text.len().abs_diff(candidate.len()) <= allowed).then(distance)?;
+        (distance <= allowed).then_some((distance, candidate))
+    };
+    candidates.into_iter().filter_map(near).min().map(|(_, candidate)| candidate)
+}
+
+/// The user's text, shortened, with control and invisible characters escaped.
+pub fn shown(text: &str) -> String {
+    let mut chars = text.chars();
+    let start: String = chars.by_ref().take(MAX_SHOWN_CHARS).collect();
+    format!("{}{}", start.escape_debug(), if chars.next().is_some() { "..." } else { "" })
+}
+
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", shown(text))
+}
+
+/// Reads a reserved global address's name, the address itself, or its URL.
+pub fn parse_address(text: &str) -> Result<AddressRef, Problem> {
+    let text = text.trim();
+    if let Ok(ip) = text.parse() {
+        return Ok(AddressRef::Ip(ip));
+    }
+    let link = Link::parse(text).filter(|link| link.collection == "addresses" && !is_unrendered(text));
+    if link.as_ref().is_some_and(|link| link.scope != Scope::Global) {
+        return Err(Problem::new(format!("{} is a regional address", quoted(text)))
+            .hint("reserve a global one: gcloud compute addresses create NAME --global"));
+    }
+    let name = link.as_ref().map_or(text, |link| &link.name);
+    if (COMPUTE_NAME.accepts)(name) {
+        return Ok(AddressRef::Name(name.to_owned()));
+    }
+    let fault = format!("{} is not an address name, an IP address or an address's URL", quoted(text));
+    Err(match placeholder(text) {
+        Some(what) => Problem::new(format!("{fault}, and looks like {what}")).hint(RENDER_HINT),
+        None => Problem::new(fault).hint("see the reserved ones: gcloud compute addresses list --global"),
+    })
+}

@@ -1,0 +1,161 @@
+//! Finds the objects of the kinds that matter among a file's documents.
+
+use std::fmt;
+
+use super::field::{Field, Findings};
+use super::names::{NAMESPACE, OBJECT_NAME, RENDER_HINT, closest, quoted};
+use super::tree::{Data, Node};
+
+/// Spelt as in a manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Ingress,
+    MultiClusterIngress,
+    Service,
+    MultiClusterService,
+    BackendConfig,
+    FrontendConfig,
+    ManagedCertificate,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+const GKE_VERSIONS: &[&str] =
+    &["networking.gke.io/v1", "networking.gke.io/v1beta2", "networking.gke.io/v1beta1"];
+pub const OLD_INGRESS_VERSIONS: [&str; 2] = ["networking.k8s.io/v1beta1", "extensions/v1beta1"];
+const KINDS: [(&str, Kind, &[&str]); 7] = [
+    ("Ingress", Kind::Ingress, &["networking.k8s.io/v1", OLD_INGRESS_VERSIONS[0], OLD_INGRESS_VERSIONS[1]]),
+    ("MultiClusterIngress", Kind::MultiClusterIngress, GKE_VERSIONS),
+    ("Service", Kind::Service, &["v1"]),
+    ("MultiClusterService", Kind::MultiClusterService, GKE_VERSIONS),
+    ("BackendConfig", Kind::BackendConfig, &["cloud.google.com/v1", "cloud.google.com/v1beta1"]),
+    ("FrontendConfig", Kind::FrontendConfig, GKE_VERSIONS),
+    ("ManagedCertificate", Kind::ManagedCertificate, GKE_VERSIONS),
+];
+const TOP_KEYS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+#[rustfmt::skip]
+const METADATA_KEYS: [&str; 16] = [
+    "name", "namespace", "labels", "annotations", "generateName", "selfLink", "uid", "resourceVersion", "generation",
+    "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "ownerReferences", "finalizers",
+    "managedFields", "clusterName",
+];
+
+pub struct Object<'a> {
+    pub kind: Kind,
+    pub root: Field<'a>,
+    /// Its own, or that of the typed list that it is in.
+    pub api_version: Field<'a>,
+}
+
+impl<'a> Object<'a> {
+    /// One that an API server holds, whose kind is known and whose envelope is sound.
+    pub fn stored(kind: Kind, root: Field<'a>) -> Self {
+        Self { kind, api_version: root.get("apiVersion"), root }
+    }
+
+    pub fn metadata(&self, key: &str) -> Field<'a> {
+        self.root.get("metadata").get(key)
+    }
+
+    /// Unchecked; empty if there is none.
+    pub fn name(&self) -> String {
+        self.metadata("name").peek().unwrap_or_default().to_owned()
+    }
+
+    /// `None` if there is none, or none that is valid.
+    pub fn namespace(&self) -> Option<String> {
+        self.metadata("namespace").peek().filter(|text| (NAMESPACE.accepts)(text)).map(str::to_owned)
+    }
+
+    /// `None` after an error.
+    pub fn checked_name(&self) -> Option<String> {
+        let metadata = self.root.get("metadata");
+        let name = metadata.required("name", &format!("give the {} a name", self.kind)).parse(&OBJECT_NAME);
+        let namespace = metadata.get("namespace");
+        let has_sound_namespace = namespace.is_blank() || namespace.parse(&NAMESPACE).is_some();
+        name.filter(|_| has_sound_namespace)
+    }
+
+    /// Checks what all kinds share.
+    pub fn check_envelope(&self) {
+        self.root.check_repeats();
+        for (key, field) in self.root.entries() {
+            // People keep anchors under such keys.
+            if !TOP_KEYS.contains(&key) && !key.starts_with("x-") && !key.starts_with('.') {
+                field.unknown(key, &TOP_KEYS);
+            }
+        }
+        self.root.get("metadata").allow(&METADATA_KEYS);
+        self.checked_name();
+        let versions = KINDS.iter().find(|row| row.1 == self.kind).map_or(&[][..], |row| row.2);
+        if self.api_version.is_present() {
+            self.api_version.one_of(versions);
+        } else {
+            self.root.required("apiVersion", &format!("write one of {}", versions.join(", ")));
+        }
+    }
+}
+
+/// Opens lists and skips other kinds. Reports only what could hide an object that matters.
+pub fn collect(documents: Vec<Node>, findings: &Findings) -> Vec<Object<'_>> {
+    let mut objects = Vec::new();
+    documents.into_iter().for_each(|node| visit(findings.root(node), None, &mut objects));
+    objects
+}
+
+/// `list` is the kind and version that the items of a list such as `IngressList` may leave out.
+fn visit<'a>(root: Field<'a>, list: Option<(&str, &Field<'a>)>, objects: &mut Vec<Object<'a>>) {
+    match root.node.data {
+        Data::Null => return,
+        Data::List(_) => return root.items().for_each(|item| visit(item, list, objects)),
+        Data::Template => return root.error("this document is an unrendered template", RENDER_HINT),
+        Data::Scalar { .. } => return skip(&root),
+        Data::Map(_) => {}
+    }
+    if let Some((_, second)) = root.entries().filter(|(key, _)| *key == "kind").nth(1) {
+        return second.error("is a duplicate key", "put a line of --- between two objects");
+    }
+    let (kind, own_version) = (root.get("kind"), root.get("apiVersion"));
+    let version = list.filter(|_| !own_version.is_present()).map_or(&own_version, |(_, version)| version);
+    let Some(name) = kind.text().or(list.map(|(name, _)| name)) else {
+        if !TOP_KEYS.iter().any(|key| root.get(key).is_present()) {
+            skip(&root);
+        } else if !kind.is_present() {
+            kind.error("is missing", "every object needs one; check its spelling, and look for a stray ---");
+        }
+        return;
+    };
+    let items = root.get("items");
+    if let Some(item_kind) = name.strip_suffix("List").filter(|_| items.is_present()) {
+        let list = (!item_kind.is_empty()).then_some((item_kind, version));
+        return items.items().for_each(|item| visit(item, list, objects));
+    }
+    let meant = closest(name, KINDS.map(|row| row.0));
+    let Some(&(meant, found, versions)) = KINDS.iter().find(|row| Some(row.0) == meant) else { return };
+    if is_foreign(version.peek().unwrap_or_default(), versions) {
+        return;
+    }
+    if meant == name {
+        objects.push(Object { kind: found, api_version: version.clone(), root: root.clone() });
+    } else {
+        kind.error(format!("{} is not a known kind", quoted(name)), format!("did you mean {meant}?"));
+    }
+}
+
+fn skip(root: &Field) {
+    root.warn("this document is not a Kubernetes object, and is skipped", "remove it, or give it a kind");
+}
+
+/// Whether it is another project's kind of the same name, such as Knative's Service, and not a slip.
+fn is_foreign(version: &str, ours: &[&str]) -> bool {
+    let group = |version| str::split_once(version, '/').map(|(group, _)| group);
+    let known_groups = KINDS.iter().flat_map(|row| row.2).filter_map(|version| group(version));
+    let is_core_kind = ours == ["v1"];
+    group(version).is_some_and(|theirs| {
+        theirs.contains('.') && (is_core_kind || closest(theirs, known_groups).is_none())
+    })
+}
