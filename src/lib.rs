@@ -1,4 +1,5 @@
 //! One Ingress, many Kubernetes clusters, one Google Cloud global HTTP(S) load balancer.
 
+mod cluster;
 mod manifest;
 mod model;

@@ -1,0 +1,142 @@
+//! What proves to a cluster who we are.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::HeaderValue;
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::Mutex;
+
+use super::TokenSource;
+use super::endpoint::ClientCertificate;
+use super::kubeconfig_file::{AuthProvider, ClusterEntry, UserEntry, given};
+use super::plugin::{Invocation, Plugin, Plugins};
+use crate::manifest;
+use crate::model::{Environment, Problem};
+
+/// A credential is not sent when it could expire on the way.
+const EXPIRY_MARGIN: SignedDuration = SignedDuration::from_secs(10);
+
+/// What one request presents.
+#[derive(Default)]
+pub struct Credential {
+    pub authorization: Option<HeaderValue>,
+    pub certificate: Option<ClientCertificate>,
+    pub expiry: Option<Timestamp>,
+}
+
+impl Credential {
+    pub fn bearer(token: &str) -> Result<Self, Problem> {
+        Self::header(&format!("Bearer {}", token.trim()))
+    }
+
+    fn header(value: &str) -> Result<Self, Problem> {
+        let mut value = HeaderValue::from_str(value)
+            .map_err(|_| Problem::new("the token has a line break or another control character in it"))?;
+        value.set_sensitive(true);
+        Ok(Self { authorization: Some(value), ..Self::default() })
+    }
+
+    pub fn is_expired(&self) -> bool {
+        self.expiry.is_some_and(|expiry| expiry.duration_since(Timestamp::now()) < EXPIRY_MARGIN)
+    }
+}
+
+pub enum Source {
+    Fixed(Arc<Credential>),
+    /// Read for every request, as such files are rotated.
+    TokenFile(PathBuf),
+    Google(TokenSource),
+    Plugin(Arc<Plugin>),
+}
+
+pub struct Credentials {
+    /// The token that kubectl saved in the kubeconfig. It is used until it expires or is refused.
+    saved: Mutex<Option<Arc<Credential>>>,
+    source: Source,
+}
+
+impl Credentials {
+    pub fn new(source: Source) -> Self {
+        Self { saved: Mutex::default(), source }
+    }
+
+    pub fn from_kubeconfig(
+        cluster: &ClusterEntry,
+        user: &UserEntry,
+        plugins: &Plugins,
+        google_token: &TokenSource,
+        environment: &Environment,
+    ) -> Result<Self, Problem> {
+        let fixed = |credential| Source::Fixed(Arc::new(credential));
+        let source = if let Some(token) = given(&user.token) {
+            fixed(Credential::bearer(token)?)
+        } else if let Some(file) = &user.token_file {
+            Source::TokenFile(file.clone())
+        } else if let Some(name) = given(&user.username) {
+            let pair = format!("{name}:{}", given(&user.password).unwrap_or_default());
+            fixed(Credential::header(&format!("Basic {}", STANDARD.encode(pair)))?)
+        } else if let Some(exec) = &user.exec {
+            Source::Plugin(plugins.shared(Invocation::of_exec(exec, cluster)?, environment))
+        } else if let Some(provider) = &user.auth_provider {
+            match (provider.name(), provider.setting("id-token")) {
+                ("gcp", _) => return Self::from_gcp_provider(provider, plugins, google_token, environment),
+                ("oidc", Some(token)) => fixed(Credential::bearer(token)?),
+                _ => {
+                    return Err(Problem::new(
+                        "the user's `auth-provider` is neither gcp nor oidc with an id-token",
+                    )
+                    .hint("Use an `exec` plugin instead."));
+                }
+            }
+        } else {
+            fixed(Credential::default())
+        };
+        Ok(Self::new(source))
+    }
+
+    fn from_gcp_provider(
+        provider: &AuthProvider,
+        plugins: &Plugins,
+        google_token: &TokenSource,
+        environment: &Environment,
+    ) -> Result<Self, Problem> {
+        let expiry = provider.setting("expiry").and_then(|expiry| expiry.parse().ok());
+        let saved = match provider.setting("access-token").filter(|_| expiry.is_some()) {
+            Some(token) => Some(Arc::new(Credential { expiry, ..Credential::bearer(token)? })),
+            None => None,
+        };
+        let source = match Invocation::of_gcp_provider(provider) {
+            Some(invocation) => Source::Plugin(plugins.shared(invocation, environment)),
+            None => Source::Google(google_token.clone()),
+        };
+        Ok(Self { saved: Mutex::new(saved), source })
+    }
+
+    pub async fn get(&self) -> Result<Arc<Credential>, Problem> {
+        if let Some(saved) = self.saved.lock().await.clone().filter(|saved| !saved.is_expired()) {
+            return Ok(saved);
+        }
+        match &self.source {
+            Source::Fixed(credential) => Ok(credential.clone()),
+            Source::TokenFile(file) => {
+                let token = std::fs::read(file).map_err(|error| {
+                    Problem::new(format!("cannot read the file that the user's `tokenFile` names: {error}"))
+                })?;
+                Credential::bearer(&manifest::decode(&token)?).map(Arc::new)
+            }
+            Source::Google(token) => Credential::bearer(token().await?.expose()).map(Arc::new),
+            Source::Plugin(plugin) => plugin.credential().await,
+        }
+    }
+
+    /// After a 401: `get` gives another credential, if its source has one.
+    pub async fn forget(&self, refused: &Arc<Credential>) {
+        self.saved.lock().await.take();
+        if let Source::Plugin(plugin) = &self.source {
+            plugin.forget(refused).await;
+        }
+    }
+}

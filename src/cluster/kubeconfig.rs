@@ -1,0 +1,201 @@
+//! The contexts of the user's kubeconfigs, by name.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::credentials::Credentials;
+use super::endpoint::Endpoint;
+use super::kubeconfig_file::{ClusterEntry, Entries, UserEntry, about_file, given};
+use super::plugin::Plugins;
+use super::{Cluster, TokenSource};
+use crate::model::{Environment, Problem, Problems, Report, listed};
+
+pub struct Kubeconfigs {
+    contexts: Vec<Context>,
+    environment: Environment,
+    google_token: TokenSource,
+    plugins: Plugins,
+}
+
+struct Context {
+    /// Unique among all contexts.
+    name: String,
+    /// Another name that selects it, and that others may share.
+    alias: String,
+    file: PathBuf,
+    /// `None` if the entry that it names is missing, which matters only once it is selected. With the file
+    /// that it is written in.
+    cluster: Option<(PathBuf, ClusterEntry)>,
+    user: Option<UserEntry>,
+}
+
+impl Kubeconfigs {
+    /// Reads each of `files` by itself. With none, reads those of `$KUBECONFIG`, or `~/.kube/config`, that exist.
+    /// Among those, as in kubectl, a context may use another file's entries, and the first of a name keeps it.
+    pub fn load(
+        files: &[PathBuf],
+        environment: &Environment,
+        google_token: TokenSource,
+    ) -> Result<Self, Problems> {
+        let are_default = files.is_empty();
+        let files = if are_default { default_files(environment) } else { files.to_vec() };
+        let mut report = Report::default();
+        let read: Vec<Entries> = files.iter().filter_map(|file| report.take(Entries::read(file))).collect();
+        let mut contexts: Vec<Context> = Vec::new();
+        for entries in &read {
+            if entries.contexts.is_empty() && !are_default {
+                report.error(about_file(&entries.file, Problem::new("it has no contexts")));
+            }
+            for context in contexts_of(entries, if are_default { &read } else { &[] }) {
+                if !contexts.iter().any(|known| known.is_same_as(&context)) {
+                    contexts.push(context);
+                }
+            }
+        }
+        report.check()?;
+        rename_collisions(&mut contexts);
+        if are_default {
+            give_names_to_the_first(&mut contexts);
+        }
+        Ok(Self { contexts, environment: environment.clone(), google_token, plugins: Plugins::default() })
+    }
+
+    /// In the order of the files. Contexts of one name appear as `CONTEXT@FILE`.
+    pub fn names(&self) -> Vec<String> {
+        self.contexts.iter().map(|context| context.name.clone()).collect()
+    }
+
+    /// Whether `select` knows the name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.contexts.iter().any(|context| context.answers_to(name))
+    }
+
+    /// The clusters of those names, each once. A name that several given files use selects all of them.
+    pub fn select(&self, names: &[String]) -> Result<Vec<Cluster>, Problems> {
+        let mut report = Report::default();
+        let mut seen = BTreeSet::new();
+        let mut clusters = Vec::new();
+        for name in names {
+            if !self.contains(name) {
+                report.error(self.unknown(name));
+            }
+            for context in self.contexts.iter().filter(|context| context.answers_to(name)) {
+                if seen.insert(&context.name) {
+                    let cluster = self.cluster(context).map_err(|problem| about_file(&context.file, problem));
+                    clusters
+                        .extend(report.take(cluster.map_err(|problem| problem.in_cluster(&context.name))));
+                }
+            }
+        }
+        report.check().map(|()| clusters)
+    }
+
+    fn unknown(&self, name: &str) -> Problem {
+        let problem = if self.contexts.is_empty() {
+            Problem::new("there is no such context, as no kubeconfig with contexts was found")
+                .hint("Pass --kubeconfig, or set KUBECONFIG.")
+        } else {
+            Problem::new(format!("there is no such context; the known ones are {}", listed(self.names())))
+        };
+        problem.in_cluster(name)
+    }
+
+    fn cluster(&self, context: &Context) -> Result<Cluster, Problem> {
+        let undefined = |what| Problem::new(format!("the context's {what} has no entry under `{what}s`"));
+        let (file, cluster) = context.cluster.as_ref().ok_or_else(|| undefined("cluster"))?;
+        let user = context.user.as_ref().ok_or_else(|| undefined("user"))?;
+        let endpoint = Endpoint::from_kubeconfig(file, cluster, user, &self.environment)?;
+        let credentials = Credentials::from_kubeconfig(
+            cluster,
+            user,
+            &self.plugins,
+            &self.google_token,
+            &self.environment,
+        )?;
+        Ok(Cluster::new(&context.name, endpoint, credentials))
+    }
+}
+
+impl Context {
+    fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.alias == name
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        let [mine, theirs] = [self, other].map(|context| context.cluster.as_ref().map(|(_, entry)| entry));
+        self.alias == other.alias && mine == theirs && self.user == other.user
+    }
+}
+
+fn default_files(environment: &Environment) -> Vec<PathBuf> {
+    let mut files: Vec<PathBuf> = match environment.get("KUBECONFIG") {
+        Some(list) => std::env::split_paths(list).collect(),
+        None => environment.home().map(|home| home.join(".kube").join("config")).into_iter().collect(),
+    };
+    // A file that cannot be examined stays, so that reading it gives the reason.
+    files.retain(|file| file.try_exists().unwrap_or(true));
+    files
+}
+
+/// A file's own entries come first. kubectl takes the first of all files, which sends two contexts to one cluster.
+fn contexts_of(own: &Entries, others: &[Entries]) -> Vec<Context> {
+    let files = || [own].into_iter().chain(others);
+    let cluster =
+        |name| files().find_map(|entries| Some((entries.file.clone(), entries.clusters.get(name)?.clone())));
+    let contexts = own.contexts.iter().map(|(name, context)| Context {
+        name: name.clone(),
+        alias: name.clone(),
+        file: own.file.clone(),
+        cluster: given(&context.cluster).and_then(cluster),
+        user: match given(&context.user) {
+            Some(name) => files().find_map(|entries| entries.users.get(name)).cloned(),
+            None => Some(UserEntry::default()),
+        },
+    });
+    contexts.collect()
+}
+
+/// A plain name then means what it means to kubectl, and the contexts that it hides answer to `CONTEXT@FILE` only.
+fn give_names_to_the_first(contexts: &mut [Context]) {
+    let mut taken = BTreeSet::new();
+    for context in contexts {
+        if taken.insert(context.alias.clone()) {
+            std::mem::swap(&mut context.name, &mut context.alias);
+        } else {
+            context.alias = context.name.clone();
+        }
+    }
+}
+
+/// Gives contexts of one name as much of their files' paths as tells them apart from all others.
+fn rename_collisions(contexts: &mut [Context]) {
+    let names: BTreeSet<String> = contexts.iter().map(|context| context.name.clone()).collect();
+    let mut taken = names.clone();
+    for name in &names {
+        let mut group: Vec<&mut Context> =
+            contexts.iter_mut().filter(|context| context.alias == *name).collect();
+        if group.len() < 2 {
+            continue;
+        }
+        let longest = group.iter().map(|context| context.file.components().count()).max().unwrap_or(0);
+        for depth in 0..=longest {
+            for context in &mut group {
+                context.name = format!("{name}@{}", path_tail(&context.file, depth));
+            }
+            let distinct: BTreeSet<String> = group.iter().map(|context| context.name.clone()).collect();
+            if distinct.len() == group.len() && distinct.is_disjoint(&taken) {
+                taken.extend(distinct);
+                break;
+            }
+        }
+    }
+}
+
+/// The last `depth` components, or for 0 the stem.
+fn path_tail(file: &Path, depth: usize) -> String {
+    if depth == 0 {
+        return file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    }
+    let skipped = file.components().count().saturating_sub(depth);
+    file.components().skip(skipped).collect::<PathBuf>().display().to_string()
+}

@@ -1,0 +1,199 @@
+//! Reads one kubeconfig file. Its errors never quote the file, which holds tokens and keys.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_saphyr::Error;
+
+use crate::manifest;
+use crate::model::Problem;
+
+/// The entries of one file. The paths in them are absolute.
+#[derive(Default)]
+pub struct Entries {
+    pub file: PathBuf,
+    pub contexts: Vec<(String, ContextEntry)>,
+    pub clusters: BTreeMap<String, ClusterEntry>,
+    pub users: BTreeMap<String, UserEntry>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+pub struct ContextEntry {
+    pub cluster: Option<String>,
+    pub user: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ClusterEntry {
+    pub server: Option<String>,
+    pub certificate_authority: Option<PathBuf>,
+    pub certificate_authority_data: Option<String>,
+    pub insecure_skip_tls_verify: Option<bool>,
+    pub tls_server_name: Option<String>,
+    pub proxy_url: Option<String>,
+    pub extensions: Option<Vec<Value>>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct UserEntry {
+    pub token: Option<String>,
+    #[serde(rename = "tokenFile")]
+    pub token_file: Option<PathBuf>,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    pub client_certificate: Option<PathBuf>,
+    pub client_certificate_data: Option<String>,
+    pub client_key: Option<PathBuf>,
+    pub client_key_data: Option<String>,
+    #[serde(rename = "as")]
+    pub as_user: Option<String>,
+    pub as_uid: Option<String>,
+    pub as_groups: Option<Vec<String>>,
+    pub as_user_extra: Option<BTreeMap<String, Vec<String>>>,
+    pub auth_provider: Option<AuthProvider>,
+    pub exec: Option<Exec>,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+pub struct AuthProvider {
+    name: String,
+    config: Option<BTreeMap<String, Option<String>>>,
+}
+
+impl AuthProvider {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn setting(&self, key: &str) -> Option<&str> {
+        given(self.config.as_ref()?.get(key)?)
+    }
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Exec {
+    pub command: PathBuf,
+    pub api_version: Option<String>,
+    pub args: Option<Vec<String>>,
+    pub env: Option<Vec<Variable>>,
+    pub install_hint: Option<String>,
+    pub provide_cluster_info: Option<bool>,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    pub value: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Document {
+    contexts: Option<Vec<Named<ContextEntry>>>,
+    clusters: Option<Vec<Named<ClusterEntry>>>,
+    users: Option<Vec<Named<UserEntry>>>,
+}
+
+#[derive(Deserialize)]
+struct Named<T> {
+    name: String,
+    #[serde(rename = "context", alias = "cluster", alias = "user")]
+    entry: Option<T>,
+}
+
+/// kubectl treats an empty field as a missing one.
+pub fn given(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|text| !text.is_empty())
+}
+
+pub fn about_file(file: &Path, problem: Problem) -> Problem {
+    Problem { message: format!("kubeconfig {}: {}", file.display(), problem.message), ..problem }
+}
+
+impl Entries {
+    pub fn read(path: &Path) -> Result<Self, Problem> {
+        let unreadable =
+            |error| Problem::new(format!("cannot read the kubeconfig {}: {error}", path.display()));
+        let bytes = std::fs::read(path).map_err(unreadable)?;
+        let absolute = std::path::absolute(path).map_err(unreadable)?;
+        let folder = absolute.parent().unwrap_or(&absolute);
+        let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        Self::parse(&bytes, path, &folder).map_err(|problem| about_file(path, problem))
+    }
+
+    fn parse(bytes: &[u8], path: &Path, folder: &Path) -> Result<Self, Problem> {
+        let text = manifest::decode(bytes)?;
+        let document: Option<Document> = serde_saphyr::from_str_with_options(&text, manifest::yaml_options())
+            .map_err(|error| malformed(&error, &text))?;
+        let document = document.unwrap_or_default();
+        let anchor = |file: &mut Option<PathBuf>| {
+            *file = file.take().filter(|file| !file.as_os_str().is_empty()).map(|file| folder.join(file));
+        };
+        let mut entries =
+            Self { file: path.into(), contexts: by_name("contexts", document.contexts)?, ..Self::default() };
+        for (name, mut cluster) in by_name("clusters", document.clusters)? {
+            anchor(&mut cluster.certificate_authority);
+            entries.clusters.insert(name, cluster);
+        }
+        for (name, mut user) in by_name("users", document.users)? {
+            [&mut user.token_file, &mut user.client_certificate, &mut user.client_key]
+                .into_iter()
+                .for_each(anchor);
+            // A bare command is looked up in PATH.
+            if let Some(exec) = user.exec.as_mut().filter(|exec| exec.command.components().count() > 1) {
+                exec.command = folder.join(&exec.command);
+            }
+            entries.users.insert(name, user);
+        }
+        Ok(entries)
+    }
+}
+
+/// Two different entries of one name are refused: either choice could reach the wrong cluster.
+fn by_name<T: Default + PartialEq>(
+    section: &str,
+    list: Option<Vec<Named<T>>>,
+) -> Result<Vec<(String, T)>, Problem> {
+    let mut entries: Vec<(String, T)> = Vec::new();
+    for (index, Named { name, entry }) in list.into_iter().flatten().enumerate() {
+        let entry = entry.unwrap_or_default();
+        match entries.iter().find(|(known, _)| *known == name) {
+            None => entries.push((name, entry)),
+            Some((_, known)) if *known == entry => {}
+            Some(_) => {
+                let message = format!("entry {} of `{section}` has the name of an earlier one", index + 1);
+                return Err(Problem::new(message).hint("Rename or remove one of them."));
+            }
+        }
+    }
+    Ok(entries)
+}
+
+/// The parser's own messages quote values, so only the kind of error and its place are used.
+fn malformed(error: &Error, text: &str) -> Problem {
+    let line = error.location().and_then(|at| usize::try_from(at.line()).ok()).filter(|line| *line > 0);
+    let starts_with_tab = line
+        .and_then(|line| text.lines().nth(line - 1))
+        .is_some_and(|line| line.trim_start_matches(' ').starts_with('\t'));
+    let cause = match error.without_snippet() {
+        Error::DuplicateMappingKey { .. } => "a key appears twice".into(),
+        Error::MultipleDocuments { .. } => "it holds more than one YAML document".into(),
+        Error::SerdeMissingField { field, .. } => format!("the field `{field}` is missing"),
+        Error::Unexpected { expected, .. } => format!("a value has the wrong type (expected {expected})"),
+        Error::InvalidScalar { .. }
+        | Error::InvalidBooleanStrict { .. }
+        | Error::NullIntoString { .. }
+        | Error::SerdeInvalidType { .. }
+        | Error::SerdeInvalidValue { .. } => "a value has the wrong type".into(),
+        Error::UnknownAnchor { .. } => "an alias has no anchor".into(),
+        Error::Budget { .. } => "it is too large or too deeply nested".into(),
+        _ if starts_with_tab => "YAML cannot be indented with tabs".into(),
+        _ => "it is not valid YAML or JSON; check indentation, quotes and brackets".into(),
+    };
+    let place = line.map(|line| format!("line {line}: ")).unwrap_or_default();
+    Problem::new(format!("{place}{cause}")).hint("The text is not shown, as a kubeconfig holds credentials.")
+}

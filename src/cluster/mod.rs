@@ -1,0 +1,65 @@
+//! Kubeconfigs, and reading and writing clusters.
+
+mod api;
+mod credentials;
+mod endpoint;
+mod identity;
+mod ingresses;
+mod kubeconfig;
+mod kubeconfig_file;
+mod negs;
+mod nodes;
+mod plugin;
+mod pods;
+mod read;
+mod resource;
+mod services;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use crate::model::{Environment, Problem, Secret};
+use api::Api;
+use credentials::{Credentials, Source};
+use endpoint::Endpoint;
+
+pub use kubeconfig::Kubeconfigs;
+pub use read::Needs;
+pub use write::WriteError;
+
+/// Gives Google's access token. It is asked for every request, as a run can outlast a token.
+pub type TokenSource = Arc<dyn Fn() -> BoxFuture<'static, Result<Secret, Problem>> + Send + Sync>;
+
+/// One cluster. Nothing is contacted or run before the first request, and clones share their connections.
+#[derive(Clone)]
+pub struct Cluster {
+    api: Arc<Api>,
+}
+
+impl Cluster {
+    fn new(name: &str, endpoint: Endpoint, credentials: Credentials) -> Self {
+        Self { api: Arc::new(Api::new(name, endpoint, credentials)) }
+    }
+
+    /// A cluster that the GKE API described. Without `ca_pem`, the public roots are trusted.
+    pub fn from_gke(
+        name: &str,
+        server: &str,
+        ca_pem: Option<&[u8]>,
+        google_token: TokenSource,
+        environment: &Environment,
+    ) -> Result<Self, Problem> {
+        let endpoint = Endpoint::new("the GKE API", server, ca_pem, None, environment)
+            .map_err(|problem| problem.in_cluster(name))?;
+        Ok(Self::new(name, endpoint, Credentials::new(Source::Google(google_token))))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.api.cluster
+    }
+}

@@ -1,0 +1,97 @@
+//! Reads all that a command needs from one cluster, concurrently.
+
+use std::collections::BTreeSet;
+
+use super::api::Api;
+use super::{Cluster, identity, ingresses, nodes, services, settings};
+use crate::model::{ClusterFacts, Manifest, ObjectName, Report};
+
+/// How much to read. Each includes those below it.
+#[derive(Clone, Copy)]
+pub enum Needs<'a> {
+    /// The Ingress's Services, and the Secrets and settings objects that it and they use.
+    Balancer(&'a Manifest),
+    /// These Services, with their Pods, probes and target ports.
+    Services(&'a BTreeSet<ObjectName>),
+    /// Nodes, Ingresses, and the Services in these namespaces that carry an annotation of ours.
+    Cleanup { namespaces: &'a BTreeSet<String> },
+    /// The name, UID and group name.
+    Identity,
+}
+
+impl Cluster {
+    /// `None` after any error. An object that does not exist is no error: it is absent from the facts.
+    pub async fn read(&self, needs: &Needs<'_>, report: &mut Report) -> Option<ClusterFacts> {
+        let api = &*self.api;
+        // Branches that run side by side cannot share a report.
+        let mut reports: [Report; 5] = Default::default();
+        let [common, backends, tls, frontends, certificates] = &mut reports;
+        let rest = async {
+            match *needs {
+                Needs::Identity => ClusterFacts::default(),
+                Needs::Cleanup { namespaces } => {
+                    workloads(api, namespaces, &BTreeSet::new(), None, backends).await
+                }
+                Needs::Services(wanted) => {
+                    workloads(api, &namespaces_of(wanted), wanted, None, backends).await
+                }
+                Needs::Balancer(manifest) => {
+                    let wanted =
+                        manifest.ingress.targets().into_iter().map(|target| target.service).collect();
+                    let mut namespaces = namespaces_of(&wanted);
+                    namespaces.insert(manifest.ingress.name.namespace.clone());
+                    let (mut facts, secrets, frontends, certificates) = tokio::join!(
+                        workloads(api, &namespaces, &wanted, Some(manifest), backends),
+                        settings::tls_secrets(api, manifest, tls),
+                        settings::frontend_configs(api, manifest, frontends),
+                        settings::managed_certificates(api, manifest, certificates),
+                    );
+                    facts.secrets.extend(secrets);
+                    facts.configs.frontends = frontends;
+                    facts.configs.certificates = certificates;
+                    facts
+                }
+            }
+        };
+        // Boxed, as so many requests side by side make a future too large for the callers' stacks.
+        let (identity, facts) = tokio::join!(identity::read(api), Box::pin(rest));
+        let identity::Identity { uid, group_name } = common.take(identity).unwrap_or_default();
+        let is_complete = reports.iter().all(|part| part.errors.is_empty());
+        for part in reports {
+            part.errors.into_iter().for_each(|problem| report.error(problem.in_cluster(self.name())));
+            part.warnings.into_iter().for_each(|problem| report.warn(problem.in_cluster(self.name())));
+            part.notes.into_iter().for_each(|note| report.note(note));
+        }
+        is_complete.then(|| ClusterFacts { name: self.name().into(), uid, group_name, ..facts })
+    }
+}
+
+fn namespaces_of(services: &BTreeSet<ObjectName>) -> BTreeSet<String> {
+    services.iter().map(|service| service.namespace.clone()).collect()
+}
+
+/// Nodes, Ingresses and Services; with a manifest, the Services' BackendConfigs too.
+async fn workloads(
+    api: &Api,
+    namespaces: &BTreeSet<String>,
+    wanted: &BTreeSet<ObjectName>,
+    manifest: Option<&Manifest>,
+    report: &mut Report,
+) -> ClusterFacts {
+    let backends = async {
+        let mut facts = ClusterFacts {
+            services: services::read(api, namespaces, wanted, report).await,
+            ..Default::default()
+        };
+        if let Some(manifest) = manifest {
+            (facts.configs.backends, facts.secrets) =
+                settings::backend_configs(api, manifest, &facts.services, report).await;
+        }
+        facts
+    };
+    let (facts, nodes, ingresses) =
+        tokio::join!(backends, nodes::read(api), ingresses::read(api, namespaces));
+    let nodes = report.take(nodes).unwrap_or_default();
+    let ingresses = report.take(ingresses).unwrap_or_default();
+    ClusterFacts { nodes, ingresses: ingresses.found, saw_one_namespace_only: ingresses.is_partial, ..facts }
+}
