@@ -1,0 +1,87 @@
+//! Google's APIs: credentials, requests, retries, paging and operations, for Compute, GKE and Endpoints.
+
+mod adc;
+mod call;
+mod credentials;
+mod dns;
+mod endpoint;
+mod error;
+mod fault;
+mod gcloud;
+mod gke;
+mod hints;
+mod json;
+mod limit;
+mod list;
+mod read;
+mod redact;
+mod retry;
+#[cfg(test)]
+mod tests;
+mod transport;
+mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use error::{Error, ErrorKind};
+pub use gcloud::default_project;
+pub use gke::GkeCluster;
+pub use hints::role_for;
+pub use write::Progress;
+
+use crate::model::{Environment, Problem, Secret};
+use credentials::Credentials;
+use endpoint::Endpoints;
+use limit::Limit;
+use retry::{Deadlines, Retry};
+use transport::Transport;
+
+const MOST_READS: usize = 128;
+const MOST_OPERATIONS: usize = 128;
+
+/// A client whose clones share connections, credentials and limits. Dropping a future cancels its call,
+/// though not an operation that Google has already accepted.
+#[derive(Clone)]
+pub struct Google {
+    shared: Arc<Shared>,
+    deadlines: Deadlines,
+    read_budget: Option<Duration>,
+}
+
+struct Shared {
+    endpoints: Endpoints,
+    transport: Transport,
+    credentials: Credentials,
+    reads: Limit,
+    operations: Limit,
+}
+
+impl Google {
+    /// Contacts nothing and reads no file.
+    pub fn new(environment: &Environment) -> Result<Self, Problem> {
+        let shared = Shared {
+            endpoints: Endpoints::new(environment)?,
+            transport: Transport::new(environment),
+            credentials: Credentials::new(environment),
+            reads: Limit::new(MOST_READS),
+            operations: Limit::new(MOST_OPERATIONS),
+        };
+        Ok(Self { shared: Arc::new(shared), deadlines: Deadlines::default(), read_budget: None })
+    }
+
+    /// A client whose reads each give up after `budget`, pages and retries included.
+    pub fn impatient(&self, budget: Duration) -> Self {
+        Self { read_budget: Some(budget), ..self.clone() }
+    }
+
+    pub async fn access_token(&self) -> Result<Secret, Problem> {
+        let mut retry = Retry::new(self.deadlines);
+        loop {
+            match self.grant().await {
+                Ok(grant) => return Ok(grant.token),
+                Err(error) => tokio::time::sleep(retry.delay_after(&error).ok_or(error)?).await,
+            }
+        }
+    }
+}
