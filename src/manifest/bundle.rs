@@ -111,7 +111,7 @@ pub fn read<'a>(objects: &'a [Object<'a>], selection: &Selection, findings: &Fin
     let targets: BTreeSet<ObjectName> = ingress.targets().into_iter().map(|target| target.service).collect();
     let services = bundle.services(&targets, is_multi_cluster_ingress);
     let configs = Configs {
-        backends: bundle.backend_configs(&targets, &services),
+        backends: bundle.backend_configs(&targets, &services, findings),
         frontends: bundle.named(
             Kind::FrontendConfig,
             ingress.frontend_config.as_slice(),
@@ -192,25 +192,30 @@ impl<'a> Bundle<'a> {
         &self,
         targets: &BTreeSet<ObjectName>,
         services: &BTreeMap<ObjectName, DeclaredService>,
+        findings: &Findings,
     ) -> BTreeMap<ObjectName, BackendConfig> {
         let undeclared = targets.iter().filter(|target| !services.contains_key(target));
-        let open_namespaces: BTreeSet<&String> = undeclared.map(|target| &target.namespace).collect();
+        let mut open_namespaces: BTreeSet<&str> =
+            undeclared.map(|target| target.namespace.as_str()).collect();
+        // A backend or annotation that could not be read may lead to any of them.
+        open_namespaces.extend(findings.has_errors().then_some(self.namespace));
         let mut named = BTreeSet::new();
         for (service, DeclaredService { settings, .. }) in services {
             let names = settings.backend_configs.values().chain(&settings.default_backend_config);
             named.extend(names.map(|name| ObjectName::new(&service.namespace, name)));
         }
-        let is_usable = |name: &ObjectName| open_namespaces.contains(&name.namespace) || named.contains(name);
+        let is_usable =
+            |name: &ObjectName| open_namespaces.contains(name.namespace.as_str()) || named.contains(name);
         let mut configs = self.used(Kind::BackendConfig, is_usable, backend_config::read);
         for (name, object) in self.of_kind(Kind::BackendConfig).filter(|(name, _)| !is_usable(name)) {
             let read = || {
                 object.check_envelope();
                 backend_config::read(object)
             };
-            match object.root.findings.aside(read) {
+            match findings.aside(read) {
                 Ok(config) => drop(configs.insert(name, config)),
-                Err((line, fault)) => object.root.warn(
-                    format!("BackendConfig {} is skipped (line {line}: {fault})", shown(&name.to_string())),
+                Err(fault) => object.root.warn(
+                    format!("BackendConfig {} is skipped ({fault})", shown(&name.to_string())),
                     "no backend of this Ingress names it in the file; mend it if one is meant to",
                 ),
             }

@@ -41,17 +41,24 @@ impl Findings {
         record(&self.errors, line, problem);
     }
 
+    pub fn has_errors(&self) -> bool {
+        !self.errors.borrow().is_empty()
+    }
+
     /// Runs `read`, and takes back what it reported. Its first error, if it had one, is the result.
-    pub fn aside<T>(&self, read: impl FnOnce() -> T) -> Result<T, (usize, Problem)> {
+    pub fn aside<T>(&self, read: impl FnOnce() -> T) -> Result<T, String> {
         let (errors, warnings) = (self.errors.take(), self.warnings.take());
         let value = read();
         self.warnings.replace(warnings);
-        self.errors.replace(errors).into_iter().next().map_or(Ok(value), Err)
+        self.errors
+            .replace(errors)
+            .first()
+            .map_or(Ok(value), |(line, error)| Err(format!("line {line}: {error}")))
     }
 
     /// Hands everything over in the file's order. `value` survives only if there was no error.
     pub fn conclude<T>(&self, value: Option<T>, report: &mut Report) -> Option<T> {
-        let value = value.filter(|_| self.errors.borrow().is_empty());
+        let value = value.filter(|_| !self.has_errors());
         self.located(self.errors.take(), "errors").for_each(|problem| report.error(problem));
         self.located(self.warnings.take(), "warnings").for_each(|problem| report.warn(problem));
         value

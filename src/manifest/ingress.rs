@@ -23,7 +23,7 @@ pub fn read(object: &Object, name: ObjectName) -> Ingress {
     }
     let (default_backend, routes) = backends.read(&spec);
 
-    let mut annotations = Annotations::read(&object.metadata("annotations"));
+    let mut annotations = Annotations::read(&object.annotations());
     let class = spec.get("ingressClassName");
     annotations.field(Setting::Class).into_iter().chain([&class]).for_each(check_class);
     let allow_http = annotations.get(Setting::AllowHttp, |field| field.boolean()).unwrap_or(true);

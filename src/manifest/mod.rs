@@ -13,6 +13,8 @@ mod object;
 mod routes;
 mod schema;
 mod service;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tree;
 
@@ -25,11 +27,12 @@ pub use names::parse_address;
 pub use text::{MAX_FILE_BYTES, decode, yaml_options};
 
 use crate::model::{
-    BackendConfig, FrontendConfig, Ingress, ManagedCertificate, Manifest, ObjectName, PortSettings, Report,
+    BackendConfig, FrontendConfig, Ingress, ManagedCertificate, Manifest, ObjectName, PortSettings, Problem,
+    Report,
 };
 use field::Findings;
 use object::{Kind, Object};
-use tree::Node;
+use tree::{Fault, Node};
 
 /// The chosen Ingress and what it can use. `source` names the file in messages. `None` after any error.
 pub fn read(source: &str, bytes: &[u8], selection: &Selection, report: &mut Report) -> Option<Manifest> {
@@ -86,7 +89,8 @@ pub fn port_settings(
 
 fn documents(bytes: &[u8], findings: &Findings) -> Option<Vec<Node>> {
     let text = decode(bytes).map_err(|problem| findings.error(0, problem)).ok()?;
-    tree::parse(&text).map_err(|(line, problem)| findings.error(line, problem)).ok()
+    let report = |fault: Fault| findings.error(fault.line, Problem::new(fault.message).hint(fault.hint));
+    tree::parse(&text).map_err(report).ok()
 }
 
 fn from_cluster<T>(

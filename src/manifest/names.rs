@@ -85,9 +85,9 @@ pub fn is_subdomain(text: &str) -> bool {
 /// A pattern, what it looks like, and whether it is so even in free text such as a path.
 const PLACEHOLDERS: [(&str, &str, bool); 5] = [
     (r"\{\{|\{%", "an unrendered template", true),
-    (r"\$[{(][A-Za-z_]|\$[A-Z_]", "an unexpanded variable", true),
+    (r"\$[{(][A-Za-z_]|\$[A-Z_]{2}", "an unexpanded variable", true),
     (r"<[^<>]+>", "a placeholder", true),
-    (r"\$[a-z]", "an unexpanded variable", false),
+    (r"\$[A-Za-z]", "an unexpanded variable", false),
     (
         r"(^|[^A-Za-z0-9])[A-Z]{3,}($|[^A-Za-z0-9])|^[xX]+(\.[xX]+){3}$|^__.+__$|^%.+%$",
         "a placeholder",

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::field::{Field, Findings};
 use super::names::{NAMESPACE, OBJECT_NAME, RENDER_HINT, closest, quoted};
+use super::text::TRIM_HINT;
 use super::tree::{Data, Node};
 
 /// Spelt as in a manifest.
@@ -61,6 +62,17 @@ impl<'a> Object<'a> {
         self.root.get("metadata").get(key)
     }
 
+    /// Absent, after an error, if Kubernetes would not store so much.
+    pub fn annotations(&self) -> Field<'a> {
+        let annotations = self.metadata("annotations");
+        let sizes = annotations.entries().map(|(key, field)| key.len() + field.peek().map_or(0, str::len));
+        if sizes.sum::<usize>() <= 256 << 10 {
+            return annotations;
+        }
+        annotations.error("is over Kubernetes' limit of 256 KiB", TRIM_HINT);
+        annotations.holding(Node::default())
+    }
+
     /// Unchecked; empty if there is none.
     pub fn name(&self) -> String {
         self.metadata("name").peek().unwrap_or_default().to_owned()
@@ -74,6 +86,10 @@ impl<'a> Object<'a> {
     /// `None` after an error.
     pub fn checked_name(&self) -> Option<String> {
         let metadata = self.root.get("metadata");
+        if !metadata.get("name").is_present() {
+            // A misspelt key explains it better than "is missing".
+            metadata.allow(&METADATA_KEYS);
+        }
         let name = metadata.required("name", &format!("give the {} a name", self.kind)).parse(&OBJECT_NAME);
         let namespace = metadata.get("namespace");
         let has_sound_namespace = namespace.is_blank() || namespace.parse(&NAMESPACE).is_some();

@@ -207,9 +207,8 @@ fn warn_of_repeats(routes: &[(Route, Field)]) {
     for (route, field) in routes {
         for pattern in patterns(route) {
             // Exact over Prefix is the order that Kubernetes gives, not a repeat.
-            if let Some(earlier) =
-                claimed.insert((&route.host, pattern, route.path_type == PathType::Exact), route)
-            {
+            let is_exact = route.path_type != PathType::Prefix && !pattern.ends_with('*');
+            if let Some(earlier) = claimed.insert((&route.host, pattern, is_exact), route) {
                 let message = format!(
                     "{} repeats the path {} of this host, which leads to {}; the later one wins",
                     quoted(&route.path),

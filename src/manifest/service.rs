@@ -44,7 +44,7 @@ pub fn read(object: &Object) -> DeclaredService {
 }
 
 pub fn port_settings(object: &Object) -> PortSettings {
-    let annotations = object.metadata("annotations");
+    let annotations = object.annotations();
     let applied = [&PROTOCOL_ANNOTATIONS[..], &BACKEND_CONFIG_ANNOTATIONS].concat();
     for (key, field) in annotations.entries().filter(|(key, _)| !applied.contains(key)) {
         let unused = UNUSED_ANNOTATIONS.iter().find(|row| row.0 == key).map(|row| row.1.to_owned());
@@ -80,10 +80,6 @@ fn json<'a>(annotations: &Field<'a>, keys: &[&str], example: &str) -> Option<Fie
     }
     let text = field.text()?;
     let hint = format!("write {example}, in single quotes");
-    // Kubernetes allows no more in all of an object's annotations.
-    if text.len() > 256 << 10 {
-        return field.reject(text, "is too long", hint);
-    }
     match serde_json::from_str(text) {
         Ok(value) => Some(field.holding(Node::from_json(&value, field.node.line))),
         Err(error) => field.reject(text, &format!("is not JSON ({error})"), hint),

@@ -4,10 +4,12 @@ use crate::model::Problem;
 
 pub const MAX_FILE_BYTES: usize = 4 << 20;
 pub const MAX_DEPTH: usize = 64;
+pub const MAX_ANCHORS: usize = 10_000;
 /// Keys, scalars, lists and maps, with each alias counted as all that it stands for.
 pub const MAX_VALUES: usize = 250_000;
 /// Likewise with aliases expanded.
 pub const MAX_TEXT_BYTES: usize = 2 * MAX_FILE_BYTES;
+pub const TRIM_HINT: &str = "leave out what the load balancer does not use";
 
 /// Reads UTF-8 or UTF-16, with or without a byte order mark. Every line of the result ends in `\n` alone.
 pub fn decode(bytes: &[u8]) -> Result<String, Problem> {
@@ -16,7 +18,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, Problem> {
             "the file is larger than the limit of {} MiB",
             MAX_FILE_BYTES >> 20
         ))
-        .hint("leave out what the load balancer does not use"));
+        .hint(TRIM_HINT));
     }
     let text = match bytes {
         [0xFF, 0xFE, ..] | [_, 0, ..] => utf16(bytes, u16::from_le_bytes),
@@ -48,8 +50,10 @@ fn not_text(message: &str) -> Problem {
 pub fn yaml_options() -> serde_saphyr::Options {
     serde_saphyr::options! {
         with_snippet: false,
+        emit_comments: false,
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
+            max_anchors: MAX_ANCHORS,
             max_nodes: MAX_VALUES,
             max_total_scalar_bytes: MAX_TEXT_BYTES,
             enforce_alias_anchor_ratio: false,

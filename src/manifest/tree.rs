@@ -7,11 +7,13 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use serde_json::Value;
-use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::names::RENDER_HINT;
-use super::text::{MAX_DEPTH, MAX_TEXT_BYTES, MAX_VALUES};
-use crate::model::Problem;
+use super::text::{MAX_ANCHORS, MAX_DEPTH, MAX_TEXT_BYTES, MAX_VALUES, TRIM_HINT};
+
+const SYNTAX_HINT: &str =
+    "indent with spaces, and quote a value that starts with one of * & @ % ` or holds \": \"";
 
 #[derive(Clone, Default)]
 pub struct Node {
@@ -54,13 +56,26 @@ impl Node {
     }
 }
 
-/// A line, and what is wrong there.
-type Fault = (usize, Problem);
+/// Why a file cannot be read any further.
+pub struct Fault {
+    pub line: usize,
+    pub message: String,
+    pub hint: &'static str,
+}
+
+impl Fault {
+    fn new(line: usize, message: impl Into<String>, hint: &'static str) -> Self {
+        Self { line, message: message.into(), hint }
+    }
+}
 
 pub fn parse(text: &str) -> Result<Vec<Node>, Fault> {
+    let mut options = Options::default();
+    // Otherwise a long run of comment lines is an error.
+    options.emit_comments = false;
     let mut builder = Builder {
         text,
-        parser: Parser::new_from_str(text),
+        parser: Parser::new_from_str_with_options(text, options),
         anchors: HashMap::new(),
         total: Size::default(),
         line: 1,
@@ -96,14 +111,10 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<Event<'a>, Fault> {
-        loop {
-            let Some(next) = self.parser.next() else { return Ok(Event::StreamEnd) };
-            let (event, span) = next.map_err(|error| self.syntax_fault(&error))?;
-            self.line = span.start.line();
-            if !matches!(event, Event::Comment(..)) {
-                return Ok(event);
-            }
-        }
+        let Some(next) = self.parser.next() else { return Ok(Event::StreamEnd) };
+        let (event, span) = next.map_err(|error| self.syntax_fault(&error))?;
+        self.line = span.start.line();
+        Ok(event)
     }
 
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Node, Fault> {
@@ -124,12 +135,12 @@ impl<'a> Builder<'a> {
             Event::MappingStart(..) => self.map(depth)?,
             Event::Alias(id) => {
                 let (data, size) = self.anchors.get(&id).cloned().ok_or_else(|| {
-                    (line, Problem::new("an alias is inside its own anchor").hint("write the value out"))
+                    Fault::new(line, "an alias is inside its own anchor", "write the value out")
                 })?;
                 self.spend(Size { depth: depth + size.depth, ..size })?;
                 data
             }
-            _ => return Err((line, Problem::new("not valid YAML: a value is missing"))),
+            _ => return Err(Fault::new(line, "not valid YAML: a value is missing", SYNTAX_HINT)),
         };
         let data = if has_foreign_tag { Data::Template } else { data };
         if let Some(id) = anchor {
@@ -175,8 +186,8 @@ impl<'a> Builder<'a> {
         let (mut taken, mut known) = (HashSet::new(), 0);
         for source in sources {
             let Data::Map(offered) = source.data else {
-                let problem = Problem::new("the merge key << needs a map or a list of maps");
-                return Err((source.line, problem.hint("write `<<: *ANCHOR`, where the anchor is on a map")));
+                let hint = "write `<<: *ANCHOR`, where the anchor is on a map";
+                return Err(Fault::new(source.line, "the merge key << needs a map or a list of maps", hint));
             };
             self.spend(Size { values: offered.len(), ..Size::default() })?;
             taken.extend(entries.iter().skip(known).map(|(key, _)| key.clone()));
@@ -192,6 +203,8 @@ impl<'a> Builder<'a> {
         self.total.depth = self.total.depth.max(size.depth);
         let limit = if self.total.depth > MAX_DEPTH {
             format!("{MAX_DEPTH} levels of nesting")
+        } else if self.anchors.len() > MAX_ANCHORS {
+            format!("{MAX_ANCHORS} anchors")
         } else if self.total.values > MAX_VALUES {
             format!("{MAX_VALUES} values, counting what aliases repeat")
         } else if self.total.bytes > MAX_TEXT_BYTES {
@@ -214,20 +227,18 @@ impl<'a> Builder<'a> {
         };
         let lines = (1..=line).zip(self.text.lines()).skip(self.document_line.saturating_sub(1));
         let mut lines = lines.filter(|(_, text)| !text.trim_start().starts_with('#'));
-        let problem = match lines.find(|(_, text)| text.contains("{{") || text.contains("{%")) {
-            Some((first, _)) => Problem::new(format!(
-                "not valid YAML: {reason}; line {first} looks like an unrendered template"
-            ))
-            .hint(RENDER_HINT),
-            None => Problem::new(format!("not valid YAML: {reason}")).hint(
-                "indent with spaces, and quote a value that starts with one of * & @ % ` or holds \": \"",
+        let message = format!("not valid YAML: {reason}");
+        match lines.find(|(_, text)| text.contains("{{") || text.contains("{%")) {
+            Some((first, _)) => Fault::new(
+                line,
+                format!("{message}; line {first} looks like an unrendered template"),
+                RENDER_HINT,
             ),
-        };
-        (line, problem)
+            None => Fault::new(line, message, SYNTAX_HINT),
+        }
     }
 }
 
 fn over_limit(line: usize, limit: &str) -> Fault {
-    let problem = Problem::new(format!("the file is over the limit of {limit}"));
-    (line, problem.hint("leave out what the load balancer does not use"))
+    Fault::new(line, format!("the file is over the limit of {limit}"), TRIM_HINT)
 }
