@@ -4,3 +4,6 @@ mod cluster;
 mod gcp;
 mod manifest;
 mod model;
+
+#[doc(hidden)]
+pub mod sandbox;

@@ -1,0 +1,242 @@
+//! Backend services and their backends.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::instance_group::check_balanced_once;
+use super::{Draft, Kind, plain};
+use crate::sandbox::compute::{collection_of, path_of, scope_of};
+use crate::sandbox::error::{ApiError, Checked, at_most, one_of, require, within};
+use crate::sandbox::json::{Json, sha256};
+
+pub const KIND: Kind = Kind {
+    levels: &["global", "regions"],
+    methods: &["insert", "update", "patch", "delete", "getHealth", "setSecurityPolicy", "addSignedUrlKey"],
+    fingerprint: true,
+    output_only: &["securityPolicy", "edgeSecurityPolicy", "usedBy"],
+    links: &[
+        ("healthChecks/*", &["healthChecks"]),
+        ("backends/*/group", &["instanceGroups", "networkEndpointGroups"]),
+        ("securityPolicy", &["securityPolicies"]),
+    ],
+    fill,
+    check,
+    ..plain("backendServices", "backendService")
+};
+
+const RATES: [&str; 3] = ["maxRate", "maxRatePerInstance", "maxRatePerEndpoint"];
+
+fn fill(draft: &Draft, service: &mut Value) {
+    let settings = &draft.world.settings;
+    service.fill(json!({
+        "port": 80, "portName": "http", "protocol": "HTTP", "timeoutSec": 30, "sessionAffinity": "NONE",
+        "affinityCookieTtlSec": 0, "description": "", "enableCDN": false, "loadBalancingScheme": "EXTERNAL",
+    }));
+    service.at("connectionDraining").fill(json!({"drainingTimeoutSec": 0}));
+    for backend in service.select_mut("backends/*") {
+        backend.fill(json!({"capacityScaler": 1.0, "balancingMode": "UTILIZATION"}));
+        if settings.fills_max_utilization && backend["balancingMode"] == "UTILIZATION" {
+            backend.fill(json!({"maxUtilization": 0.8}));
+        }
+    }
+    for field in
+        ["backends/*/capacityScaler", "backends/*/maxRatePerInstance", "backends/*/maxRatePerEndpoint"]
+    {
+        service.select_mut(field).into_iter().for_each(round_to_32_bits);
+    }
+    if let Some(Value::Array(backends)) =
+        service.get_mut("backends").filter(|_| !settings.keeps_backend_order)
+    {
+        backends.sort_by(|a, b| b["group"].text().cmp(a["group"].text()));
+    }
+    if service["logConfig"]["enable"] == true {
+        service.at("logConfig").fill(json!({"sampleRate": 1.0}));
+    }
+    if service["enableCDN"] == true {
+        fill_cdn(service.at("cdnPolicy"));
+    }
+    fill_iap(draft, service);
+}
+
+/// Google keeps these as 32-bit floats, and prints the shortest decimal that fits.
+fn round_to_32_bits(value: &mut Value) {
+    if let Some(rounded) = value.as_f64().and_then(|number| (number as f32).to_string().parse::<f64>().ok()) {
+        *value = rounded.into();
+    }
+}
+
+fn fill_cdn(policy: &mut Value) {
+    policy.fill(json!({
+        "cacheMode": "CACHE_ALL_STATIC",
+        "cacheKeyPolicy": {"includeHost": true, "includeProtocol": true, "includeQueryString": true},
+    }));
+    if policy["cacheMode"] != "USE_ORIGIN_HEADERS" {
+        let max = (policy["cacheMode"] == "CACHE_ALL_STATIC").then_some(86400);
+        policy.fill(json!({"clientTtl": 3600, "defaultTtl": 3600, "maxTtl": max}));
+    }
+}
+
+fn fill_iap(draft: &Draft, service: &mut Value) {
+    let kept =
+        if draft.replaces && !draft.world.settings.put_keeps_iap { &Value::Null } else { draft.old("iap") };
+    if draft.replaces {
+        service.fill(json!({"iap": kept}));
+    }
+    let Some(iap) = service.get_mut("iap").filter(|iap| !iap.is_null()) else { return };
+    if iap["oauth2ClientId"] == " " {
+        iap.without("oauth2ClientId");
+    }
+    *iap.at("oauth2ClientSecretSha256") = match iap["oauth2ClientSecret"].as_str() {
+        Some(" ") => sha256("").into(),
+        Some(secret) => sha256(secret).into(),
+        None => kept["oauth2ClientSecretSha256"].clone(),
+    };
+    iap.fill(json!({"enabled": false, "oauth2ClientSecretSha256": sha256("")}));
+}
+
+fn check(draft: &Draft, service: &Value) -> Checked {
+    check_settings(draft, service)?;
+    let backends = service["backends"].items();
+    at_most("backends", backends.len(), 50)?;
+    let checks = service["healthChecks"].items().len();
+    at_most("healthChecks", checks, 1)?;
+    require(
+        checks == 1 || backends.is_empty(),
+        "healthChecks",
+        &Value::Null,
+        "A health check must be specified.",
+    )?;
+    let refuse_unless = |valid, why| require(valid, "backends", &Value::Null, why);
+    let groups: BTreeSet<_> = backends.iter().map(|backend| backend["group"].text()).collect();
+    refuse_unless(groups.len() == backends.len(), "A group can be a backend only once.")?;
+    let collections: BTreeSet<_> = groups.iter().map(|group| collection_of(group)).collect();
+    refuse_unless(collections.len() < 2, "Instance groups and network endpoint groups cannot be mixed.")?;
+    let networks: BTreeSet<_> =
+        backends.iter().filter_map(|b| draft.linked(&b["group"])["network"].as_str()).collect();
+    let spans_networks = draft.world.settings.refuses_mixed_networks && networks.len() > 1;
+    refuse_unless(!spans_networks, "All backends must be in the same network.")?;
+    if let [only] = backends {
+        refuse_unless(only["capacityScaler"] != 0.0, "The capacity scaler of the only backend cannot be 0.")?;
+    }
+    let has_capacity = |backend: &Value| RATES.iter().all(|rate| backend[rate].as_f64() != Some(0.));
+    let usable = backends.is_empty() || backends.iter().any(has_capacity);
+    refuse_unless(usable, "None of the backends have a valid capacity")?;
+    backends.iter().try_for_each(|backend| check_backend(draft, service, backend))?;
+    backends.iter().try_for_each(|backend| check_sharing(draft, backend))
+}
+
+fn check_settings(draft: &Draft, service: &Value) -> Checked {
+    if scope_of(draft.path) == "global" {
+        one_of(service, "protocol", &["HTTP", "HTTPS", "HTTP2", "H2C", "TCP", "SSL", "GRPC"])?;
+        one_of(service, "loadBalancingScheme", &["EXTERNAL", "EXTERNAL_MANAGED", "INTERNAL_SELF_MANAGED"])?;
+        one_of(
+            service,
+            "sessionAffinity",
+            &["NONE", "CLIENT_IP", "GENERATED_COOKIE", "HEADER_FIELD", "HTTP_COOKIE"],
+        )?;
+    }
+    let scheme = &service["loadBalancingScheme"];
+    let same_scheme = draft.old.is_none() || draft.old("loadBalancingScheme") == scheme;
+    require(same_scheme, "loadBalancingScheme", scheme, "The scheme changes only by staged migration.")?;
+    require(
+        crate::sandbox::compute::is_name(service["portName"].text()),
+        "portName",
+        &service["portName"],
+        "Must be a name.",
+    )?;
+    within(service, "timeoutSec", 1., f64::from(i32::MAX))?;
+    within(service, "affinityCookieTtlSec", 0., 1_209_600.)?;
+    within(&service["connectionDraining"], "drainingTimeoutSec", 0., 3600.)?;
+    within(&service["logConfig"], "sampleRate", 0., 1.)?;
+    for field in ["customRequestHeaders", "customResponseHeaders"] {
+        at_most(field, service[field].items().len(), 16)?;
+    }
+    let both = service["iap"]["enabled"] == true && service["enableCDN"] == true;
+    require(!both, "enableCDN", &service["enableCDN"], "IAP and CDN cannot both be enabled.")?;
+    let cdn = &service["cdnPolicy"];
+    one_of(cdn, "cacheMode", &["CACHE_ALL_STATIC", "USE_ORIGIN_HEADERS", "FORCE_CACHE_ALL"])?;
+    let barred: &[&str] = match cdn["cacheMode"].text() {
+        "USE_ORIGIN_HEADERS" => &["clientTtl", "defaultTtl", "maxTtl"],
+        "FORCE_CACHE_ALL" => &["maxTtl"],
+        _ => &[],
+    };
+    barred.iter().try_for_each(|ttl| {
+        let unset = cdn[ttl].as_u64().unwrap_or(0) == 0;
+        require(unset, &format!("cdnPolicy.{ttl}"), &cdn[ttl], "Cannot be specified with this cache mode.")
+    })
+}
+
+fn check_backend(draft: &Draft, service: &Value, backend: &Value) -> Checked {
+    let refuse_unless =
+        |valid, field: &str, why| require(valid, &format!("backends.{field}"), &backend[field], why);
+    refuse_unless(backend["group"].is_string(), "group", "A group must be specified.")?;
+    let is_neg = collection_of(backend["group"].text()) == "networkEndpointGroups";
+    let modes: &[&str] = match (service["protocol"].text().starts_with('H'), is_neg) {
+        (true, true) => &["RATE", "CUSTOM_METRICS"],
+        (true, false) => &["RATE", "UTILIZATION", "CUSTOM_METRICS"],
+        (false, _) => &["CONNECTION", "UTILIZATION"],
+    };
+    let mode = backend["balancingMode"].text();
+    let in_flight = mode == "IN_FLIGHT" && service["loadBalancingScheme"] != "EXTERNAL";
+    refuse_unless(modes.contains(&mode) || in_flight, "balancingMode", "Not supported for this backend.")?;
+    let scaler = backend["capacityScaler"].as_f64().unwrap_or(-1.);
+    refuse_unless(
+        scaler == 0. || (0.1..=1.).contains(&scaler),
+        "capacityScaler",
+        "Must be 0, or from 0.1 to 1.",
+    )?;
+    let rates = RATES.iter().filter(|rate| !backend[rate].is_null()).count();
+    let one_rate = rates == 1 || rates == 0 && mode != "RATE";
+    refuse_unless(
+        one_rate,
+        "balancingMode",
+        "Exactly one of maxRate, maxRatePerInstance, maxRatePerEndpoint is needed.",
+    )?;
+    let foreign: &[&str] =
+        if is_neg { &["maxRatePerInstance", "maxUtilization"] } else { &["maxRatePerEndpoint"] };
+    for field in foreign {
+        refuse_unless(backend[field].is_null(), field, "Not supported for this kind of group.")?;
+    }
+    within(backend, "maxRate", 0., f64::from(i32::MAX))?;
+    within(backend, "maxUtilization", 0., 1.)?;
+    let ports = draft.linked(&backend["group"])["namedPorts"].items();
+    let named = is_neg || ports.iter().any(|port| port["name"] == service["portName"]);
+    let tolerated = !draft.world.settings.refuses_missing_named_port;
+    require(
+        named || tolerated,
+        "portName",
+        &service["portName"],
+        "The named port is not defined on every group.",
+    )
+}
+
+/// The rules between services that share an instance group. They fail the operation, not the request.
+fn check_sharing(draft: &Draft, backend: &Value) -> Checked {
+    let (store, group) = (&draft.world.store, path_of(backend["group"].text()));
+    let Some(stored) = store.stored(group).filter(|_| collection_of(group) == "instanceGroups") else {
+        return Ok(());
+    };
+    if !store.is_used(group) {
+        check_balanced_once(store, group, &stored.members)?;
+    }
+    let (mode, per_group) = (backend["balancingMode"].text(), !backend["maxRate"].is_null());
+    let exclusive = |mode: &str| ["UTILIZATION", "CUSTOM_METRICS"].contains(&mode);
+    for (other, theirs) in store.balancing(group).filter(|(other, _)| *other != draft.path) {
+        let mixed_rates = mode == "RATE" && theirs.mode == "RATE" && theirs.per_group != per_group;
+        let field = if mode != theirs.mode && (exclusive(mode) || exclusive(&theirs.mode)) {
+            "balancing_mode"
+        } else if mixed_rates && draft.world.settings.refuses_mixed_rate_kinds {
+            "max_rate"
+        } else {
+            continue;
+        };
+        let message = format!(
+            "Validation failed for instance group '{group}': backend services '{other}' and '{}' point to the same \
+             instance group but the backends have incompatible {field}. Values should be the same.",
+            draft.path
+        );
+        return Err(ApiError::new(400, "INCOMPATIBLE_BACKEND_SERVICES", message).late(true));
+    }
+    Ok(())
+}

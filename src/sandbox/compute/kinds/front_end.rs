@@ -1,0 +1,189 @@
+//! Addresses, forwarding rules and target proxies.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use serde_json::{Value, json};
+
+use super::{Draft, Kind, absolute, fingerprint, plain};
+use crate::sandbox::compute::{collection_of, project_of, scope_of};
+use crate::sandbox::error::{ApiError, Checked, at_most, one_of, require};
+use crate::sandbox::json::Json;
+
+pub const HTTP_PROXY: Kind = Kind {
+    methods: &["insert", "patch", "delete", "setUrlMap"],
+    fingerprint: true,
+    links: &[("urlMap", &["urlMaps"])],
+    fill: fill_proxy,
+    check: |_, proxy| check_url_map(proxy, "TargetHttpProxy"),
+    ..plain("targetHttpProxies", "targetHttpProxy")
+};
+
+pub const HTTPS_PROXY: Kind = Kind {
+    methods: &[
+        "insert",
+        "patch",
+        "delete",
+        "setUrlMap",
+        "setSslCertificates",
+        "setSslPolicy",
+        "setQuicOverride",
+    ],
+    fingerprint: true,
+    links: &[
+        ("urlMap", &["urlMaps"]),
+        ("sslCertificates/*", &["sslCertificates"]),
+        ("sslPolicy", &["sslPolicies"]),
+    ],
+    fill: |draft, proxy| {
+        fill_proxy(draft, proxy);
+        proxy.fill(json!({"tlsEarlyData": "DISABLED", "quicOverride": "NONE"}));
+    },
+    check: check_https_proxy,
+    ..plain("targetHttpsProxies", "targetHttpsProxy")
+};
+
+pub const FORWARDING_RULE: Kind = Kind {
+    levels: &["global", "regions"],
+    methods: &["insert", "delete", "setTarget", "setLabels"],
+    fingerprint: true,
+    links: &[
+        ("target", &["targetHttpProxies", "targetHttpsProxies"]),
+        ("backendService", &["backendServices"]),
+    ],
+    fill: fill_rule,
+    check: check_rule,
+    ..plain("forwardingRules", "forwardingRule")
+};
+
+pub const ADDRESS: Kind = Kind {
+    levels: &["global", "regions"],
+    methods: &["insert", "delete", "setLabels"],
+    fill: fill_address,
+    check: check_address,
+    ..plain("addresses", "address")
+};
+
+fn fill_proxy(_: &Draft, proxy: &mut Value) {
+    if proxy["urlMap"] == "" {
+        proxy.without("urlMap");
+    }
+}
+
+fn check_url_map(proxy: &Value, kind: &str) -> Checked {
+    let why = format!("A UrlMap must be specified for {kind} creation.");
+    require(proxy["urlMap"].is_string(), "urlMap", &Value::Null, &why)
+}
+
+fn check_https_proxy(_: &Draft, proxy: &Value) -> Checked {
+    check_url_map(proxy, "TargetHttpsProxy")?;
+    let count = proxy["sslCertificates"].items().len();
+    let has_one = count > 0 || proxy["certificateMap"].is_string();
+    require(has_one, "sslCertificates", &Value::Null, "At least 1 SSL certificate must be specified.")?;
+    at_most("sslCertificates", count, 15)
+}
+
+/// The other addresses and rules that hold an IP address.
+fn holders<'a>(draft: &Draft<'a>, ip: &Value) -> Vec<(&'a str, &'a Value)> {
+    let all =
+        ["addresses", "forwardingRules"].map(|kind| draft.world.store.global(project_of(draft.path), kind));
+    let holds = |other: &Value| other["address"] == *ip || other["IPAddress"] == *ip;
+    all.into_iter().flatten().filter(|(path, other)| *path != draft.path && holds(other)).collect()
+}
+
+/// An address from the ranges kept for documentation and benchmarks, never one given out before.
+fn free_address(draft: &Draft, version: &Value) -> Value {
+    let nth = |n: u32| match n {
+        _ if version == "IPV6" => IpAddr::from(Ipv6Addr::from_bits(0x2001_0db8 << 96 | u128::from(n))),
+        ..255 => Ipv4Addr::from_bits(0xcb00_7100 + n).into(),
+        _ => Ipv4Addr::from_bits(0xc612_0000 + n).into(),
+    };
+    let mut candidates = (draft.world.store.addresses_given + 10..).map(|n| Value::from(nth(n).to_string()));
+    candidates.find(|ip| holders(draft, ip).is_empty()).unwrap_or_default()
+}
+
+fn fill_address(draft: &Draft, address: &mut Value) {
+    let free = free_address(draft, &address["ipVersion"]);
+    address.fill(
+        json!({"address": free, "addressType": "EXTERNAL", "networkTier": "PREMIUM", "description": ""}),
+    );
+    *address.at("labelFingerprint") = fingerprint(&address["labels"].to_string());
+}
+
+fn check_address(draft: &Draft, address: &Value) -> Checked {
+    one_of(address, "ipVersion", &["IPV4", "IPV6"])?;
+    let ip = &address["address"];
+    let reserved = holders(draft, ip).iter().any(|(path, _)| collection_of(path) == "addresses");
+    require(ip.text().parse::<IpAddr>().is_ok() && !reserved, "address", ip, "The address is not available.")
+}
+
+fn fill_rule(draft: &Draft, rule: &mut Value) {
+    if let Some(address) = draft.world.store.get(&absolute(project_of(draft.path), rule["IPAddress"].text()))
+    {
+        *rule.at("IPAddress") = address["address"].clone();
+    }
+    if let Ok(port) = rule["portRange"].text().parse::<u16>() {
+        *rule.at("portRange") = format!("{port}-{port}").into();
+    }
+    let tier = if draft.world.settings.standard_tier_project { "STANDARD" } else { "PREMIUM" };
+    rule.fill(json!({"IPProtocol": "TCP", "networkTier": tier, "loadBalancingScheme": "EXTERNAL", "description": ""}));
+    if rule["IPAddress"].is_null() {
+        // Marks the address as Google's choice, for `check_rule`.
+        rule.fill(json!({"ipVersion": "IPV4"}));
+        *rule.at("IPAddress") = free_address(draft, &rule["ipVersion"]);
+    }
+    *rule.at("labelFingerprint") = fingerprint(&rule["labels"].to_string());
+}
+
+fn check_rule(draft: &Draft, rule: &Value) -> Checked {
+    if scope_of(draft.path) != "global" {
+        return Ok(());
+    }
+    let refuse_unless = |valid, field: &str, why| require(valid, field, &rule[field], why);
+    let proxy = collection_of(rule["target"].text());
+    refuse_unless(!proxy.is_empty(), "target", "A target must be specified.")?;
+    let same_type = draft.old.is_none() || collection_of(draft.old("target").text()) == proxy;
+    refuse_unless(same_type, "target", "The new target must be of the same type as the old.")?;
+    one_of(rule, "IPProtocol", &["TCP"])?;
+    one_of(rule, "loadBalancingScheme", &["EXTERNAL", "EXTERNAL_MANAGED"])?;
+    let premium = rule["networkTier"] == "PREMIUM";
+    refuse_unless(
+        premium,
+        "networkTier",
+        "STANDARD network tier is not supported for global forwarding rule.",
+    )?;
+    let one_port = rule["portRange"].text().split_once('-').is_some_and(|(low, high)| low == high);
+    refuse_unless(one_port, "portRange", "Exactly one port must be specified.")?;
+    if rule["loadBalancingScheme"] == "EXTERNAL_MANAGED" {
+        let map = draft.linked(&draft.linked(&rule["target"])["urlMap"]);
+        let mut services = super::url_map::KIND.references(map).map(|(_, service)| draft.linked(service));
+        let classic = services.any(|service| service["loadBalancingScheme"] == "EXTERNAL");
+        refuse_unless(!classic, "loadBalancingScheme", "The backend services have another scheme.")?;
+    }
+
+    let ip = &rule["IPAddress"];
+    if ip.text().contains('/') {
+        return Err(ApiError::not_found(&absolute(project_of(draft.path), ip.text())));
+    }
+    let holders = holders(draft, ip);
+    let reserved = holders.iter().any(|(path, _)| collection_of(path) == "addresses");
+    let ephemeral = draft.old.is_some()
+        || holders.is_empty()
+            && *ip == free_address(draft, &rule["ipVersion"])
+            && rule["ipVersion"].is_string();
+    refuse_unless(
+        reserved || ephemeral,
+        "IPAddress",
+        "The specified IP address is not allocated to the project.",
+    )?;
+    match holders.iter().find(|(_, other)| other["portRange"] == rule["portRange"]) {
+        Some((other, _)) if draft.world.settings.refuses_in_operation => {
+            let message = format!("IP '{}' is already being used by '{other}'.", ip.text());
+            Err(ApiError::new(409, "IP_IN_USE_BY_ANOTHER_RESOURCE", message).late(true))
+        }
+        other => refuse_unless(
+            other.is_none(),
+            "IPAddress",
+            "Specified IP address is in-use and would result in a conflict.",
+        ),
+    }
+}

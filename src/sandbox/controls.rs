@@ -1,0 +1,91 @@
+//! For people with curl: the load balancers' front end, and the controls under `/sandbox/`.
+//!
+//! | Request | Does |
+//! |---|---|
+//! | `GET /sandbox/clusters` | Lists the clusters |
+//! | `POST /sandbox/clusters/NAME/unhealthy`, `/healthy` | Sets the readiness of all its Pods |
+//! | `DELETE /sandbox/clusters/NAME` | Deletes it |
+//! | `GET /sandbox/trace?host=&path=&scheme=&region=&address=` | Every answer, with its share |
+//!
+//! The front end reads the headers `X-Forwarded-Proto`, `X-Client-Region` and `X-Address` to the same effect.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::response::IntoResponse;
+use http::{HeaderMap, Uri, header};
+use serde_json::{Value, json};
+
+use super::call::{Call, Reply};
+use super::json::Json;
+use super::server::{header_text, respond};
+use super::world::{Shared, World};
+use super::{Answer, Landing, Request};
+
+fn request(scheme: &str, host: &str, path: &str, region: &str, address: &str) -> Request {
+    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    let request = Request::http(host, if path.is_empty() { "/" } else { path });
+    Request { https: scheme == "https", region: given(region), address: given(address), ..request }
+}
+
+pub fn front_end(shared: Arc<Shared>) -> Router {
+    Router::new().fallback(move |uri: Uri, headers: HeaderMap| async move {
+        let [scheme, host, region, address] = ["x-forwarded-proto", "host", "x-client-region", "x-address"]
+            .map(|name| header_text(&headers, name));
+        let request = request(scheme, host, uri.path(), region, address);
+        match shared.with(|world| world.trace(&request, fastrand::u64(..))) {
+            Ok(Answer::Served(Landing { cluster, namespace, service, port, .. })) => respond(Reply::Text(
+                200,
+                format!("cluster {cluster}, Service {namespace}/{service} port {port}\n"),
+            )),
+            Ok(Answer::Redirect { status, location }) => {
+                let body = respond(Reply::Text(status, format!("redirect to {location}\n")));
+                ([(header::LOCATION, location)], body).into_response()
+            }
+            Err(failure) => respond(Reply::Text(502, format!("{failure}\n"))),
+        }
+    })
+}
+
+pub fn handle(world: &mut World, call: &Call) -> Reply {
+    let segments = call.segments();
+    let outcome = match (call.method.as_str(), segments.get(1..).unwrap_or_default()) {
+        ("GET", ["trace"]) => return trace(world, call),
+        ("GET", ["clusters"]) => {
+            let clusters = world.clusters.iter().filter(|(_, cluster)| !cluster.deleted);
+            return Reply::ok(clusters.map(|(name, _)| name.as_str()).collect());
+        }
+        ("POST", ["clusters", name, state @ ("healthy" | "unhealthy")]) => {
+            world.set_healthy(name, None, *state == "healthy").map(|()| format!("{name} is {state}"))
+        }
+        ("DELETE", ["clusters", name]) => world.delete_cluster(name).map(|()| format!("{name} is deleted")),
+        _ => {
+            let known = "GET trace?host=HOST&path=PATH, GET clusters, POST clusters/NAME/unhealthy, \
+                         POST clusters/NAME/healthy, DELETE clusters/NAME";
+            return Reply::Text(404, format!("the controls under /sandbox/ are: {known}\n"));
+        }
+    };
+    match outcome {
+        Ok(done) => {
+            world.changed(&done);
+            Reply::Text(200, format!("{done}\n"))
+        }
+        Err(error) => Reply::Text(404, format!("{error}\n")),
+    }
+}
+
+fn trace(world: &World, call: &Call) -> Reply {
+    let [scheme, host, path, region, address] =
+        ["scheme", "host", "path", "region", "address"].map(|name| call.param(name));
+    match world.trace_all(&request(scheme, host, path, region, address)) {
+        Ok(spread) => {
+            let answers = spread.0.iter().map(|(answer, share)| {
+                let mut answer = json!(answer);
+                *answer.at("share") = (*share).into();
+                answer
+            });
+            Reply::ok(json!({"answers": answers.collect::<Value>()}))
+        }
+        Err(failure) => Reply::Json(502, json!({"failure": failure.0})),
+    }
+}

@@ -1,0 +1,162 @@
+//! Refusals, in the shapes that Google's APIs and Kubernetes give them.
+
+use serde_json::{Value, json};
+
+use super::json::Json;
+
+/// Immediate reasons, and the codes of the same faults inside an operation.
+const OPERATION_CODES: [(&str, &str); 10] = [
+    ("resourceInUseByAnotherResource", "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE"),
+    ("resourceNotReady", "RESOURCE_NOT_READY"),
+    ("quotaExceeded", "QUOTA_EXCEEDED"),
+    ("notFound", "RESOURCE_NOT_FOUND"),
+    ("alreadyExists", "RESOURCE_ALREADY_EXISTS"),
+    ("conditionNotMet", "CONDITION_NOT_MET"),
+    ("forbidden", "PERMISSIONS_ERROR"),
+    ("invalid", "INVALID_FIELD_VALUE"),
+    ("rateLimitExceeded", "RATE_LIMIT_EXCEEDED"),
+    ("backendError", "INTERNAL_ERROR"),
+];
+
+#[derive(Clone, Debug)]
+pub struct ApiError {
+    pub status: u16,
+    pub reason: String,
+    pub message: String,
+    /// The reason of a `google.rpc.ErrorInfo`.
+    pub detail: Option<&'static str>,
+    /// The request is accepted, and its operation fails.
+    pub late: bool,
+}
+
+pub type Checked = Result<(), ApiError>;
+
+impl ApiError {
+    pub fn new(status: u16, reason: &str, message: impl Into<String>) -> Self {
+        Self { status, reason: reason.into(), message: message.into(), detail: None, late: false }
+    }
+
+    pub fn not_found(path: &str) -> Self {
+        Self::new(404, "notFound", format!("The resource '{path}' was not found"))
+    }
+
+    pub fn not_ready(path: &str) -> Self {
+        Self::new(400, "resourceNotReady", format!("The resource '{path}' is not ready"))
+    }
+
+    pub fn stale() -> Self {
+        Self::new(412, "conditionNotMet", "Invalid fingerprint.")
+    }
+
+    pub fn forbidden(permission: &str, path: &str) -> Self {
+        Self::new(403, "forbidden", format!("Required '{permission}' permission for '{path}'"))
+    }
+
+    pub fn too_many_operations() -> Self {
+        Self::new(403, "rateLimitExceeded", "Rate Limit Exceeded")
+            .detail("CONCURRENT_OPERATIONS_QUOTA_EXCEEDED")
+    }
+
+    pub fn no_such_method(method: &str, path: &str) -> Self {
+        Self::new(404, "notFound", format!("The API has no method {method} {path}"))
+    }
+
+    pub fn invalid(field: &str, value: &Value, why: &str) -> Self {
+        let value =
+            if value.is_string() || value.is_null() { value.text().into() } else { value.to_string() };
+        Self::new(400, "invalid", format!("Invalid value for field 'resource.{field}': '{value}'. {why}"))
+    }
+
+    pub fn detail(self, detail: &'static str) -> Self {
+        Self { detail: Some(detail), ..self }
+    }
+
+    pub fn late(self, late: bool) -> Self {
+        Self { late, ..self }
+    }
+
+    pub fn google(&self) -> Value {
+        let Self { status, reason, message, .. } = self;
+        let name = match (status, reason.as_str()) {
+            (_, "failedPrecondition") => Some("FAILED_PRECONDITION"),
+            (401, _) => Some("UNAUTHENTICATED"),
+            (403, "accessNotConfigured") => Some("PERMISSION_DENIED"),
+            (429, _) => Some("RESOURCE_EXHAUSTED"),
+            _ => None,
+        };
+        let details = self
+            .detail
+            .map(|reason| json!([{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason}]));
+        let mut body = json!({"error": {
+            "code": status, "message": message, "status": name, "details": details,
+            "errors": [{"domain": "global", "reason": reason, "message": message}],
+        }});
+        body.prune();
+        body
+    }
+
+    /// The fields that a failed operation gains.
+    pub fn in_operation(&self) -> Value {
+        let known = OPERATION_CODES.iter().find(|(reason, _)| *reason == self.reason);
+        let code = known.map_or(self.reason.as_str(), |(_, code)| code);
+        let status =
+            http::StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason());
+        json!({
+            "error": {"errors": [{"code": code, "message": self.message}]},
+            "httpErrorStatusCode": self.status,
+            "httpErrorMessage": status.unwrap_or_default().to_uppercase(),
+        })
+    }
+
+    pub fn kubernetes(&self) -> Value {
+        let reason = match (self.status, self.reason.as_str()) {
+            (409, "AlreadyExists") => "AlreadyExists",
+            (400, _) => "BadRequest",
+            (401, _) => "Unauthorized",
+            (403, _) => "Forbidden",
+            (404, _) => "NotFound",
+            (405, _) => "MethodNotAllowed",
+            (409, _) => "Conflict",
+            (415, _) => "UnsupportedMediaType",
+            (422, _) => "Invalid",
+            (429, _) => "TooManyRequests",
+            (503, _) => "ServiceUnavailable",
+            _ => "InternalError",
+        };
+        json!({
+            "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+            "message": self.message, "reason": reason, "code": self.status,
+        })
+    }
+}
+
+/// Refuses the value of a field unless `valid`.
+pub fn require(valid: bool, field: &str, value: &Value, why: &str) -> Checked {
+    if valid { Ok(()) } else { Err(ApiError::invalid(field, value, why)) }
+}
+
+/// Refuses a field that is set to anything but one of `allowed`.
+pub fn one_of(object: &Value, field: &str, allowed: &[&str]) -> Checked {
+    let value = &object[field];
+    let valid = value.is_null() || allowed.contains(&value.text());
+    require(valid, field, value, "Must be one of the documented values.")
+}
+
+/// Refuses a field that is set to anything but a number in the range.
+pub fn within(object: &Value, field: &str, low: f64, high: f64) -> Checked {
+    let value = &object[field];
+    if value.is_null() || value.as_f64().is_some_and(|number| (low..=high).contains(&number)) {
+        return Ok(());
+    }
+    Err(ApiError::invalid(field, value, &format!("Must be between {low} and {high}.")))
+}
+
+pub fn at_most(field: &str, size: usize, limit: usize) -> Checked {
+    if size <= limit {
+        return Ok(());
+    }
+    let message = format!(
+        "Value for field 'resource.{field}' is too large: maximum size {limit} element(s); actual size {size}."
+    );
+    Err(ApiError::new(413, "fieldSizeTooLarge", message))
+}

@@ -1,0 +1,113 @@
+//! Reading and changing JSON of any shape without panicking.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+pub trait Json {
+    /// The string, or "" for anything else.
+    fn text(&self) -> &str;
+    /// The list, or an empty one for anything else.
+    fn items(&self) -> &[Value];
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        self.items().iter().map(Json::text)
+    }
+    /// The field, for writing. Anything but an object becomes one first.
+    fn at(&mut self, field: &str) -> &mut Value;
+    fn without(&mut self, field: &str) -> Option<Value>;
+    /// Sets those fields of `defaults` that are absent.
+    fn fill(&mut self, defaults: Value);
+    /// Applies a JSON merge patch.
+    fn merge(&mut self, patch: &Value);
+    /// Drops nulls and empty lists, as Google's APIs do.
+    fn prune(&mut self);
+    /// The values at a path such as `backends/*/group`.
+    fn select(&self, pattern: &str) -> Vec<&Value>;
+    fn select_mut(&mut self, pattern: &str) -> Vec<&mut Value>;
+}
+
+impl Json for Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Value] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn at(&mut self, field: &str) -> &mut Value {
+        if !self.is_object() {
+            *self = json!({});
+        }
+        &mut self[field]
+    }
+
+    fn without(&mut self, field: &str) -> Option<Value> {
+        self.as_object_mut()?.remove(field)
+    }
+
+    fn fill(&mut self, defaults: Value) {
+        let Value::Object(defaults) = defaults else { return };
+        for (field, value) in defaults {
+            if self[&field].is_null() {
+                *self.at(&field) = value;
+            }
+        }
+    }
+
+    fn merge(&mut self, patch: &Value) {
+        let Value::Object(fields) = patch else { return self.clone_from(patch) };
+        if !self.is_object() {
+            *self = json!({});
+        }
+        for (field, value) in fields {
+            if value.is_null() {
+                self.without(field);
+            } else {
+                self.at(field).merge(value);
+            }
+        }
+    }
+
+    fn prune(&mut self) {
+        match self {
+            Value::Array(items) => items.iter_mut().for_each(Json::prune),
+            Value::Object(fields) => fields.retain(|_, value| {
+                value.prune();
+                !value.is_null() && !value.as_array().is_some_and(Vec::is_empty)
+            }),
+            _ => {}
+        }
+    }
+
+    fn select(&self, pattern: &str) -> Vec<&Value> {
+        pattern.split('/').fold(vec![self], |found, step| match step {
+            "*" => found.into_iter().flat_map(Json::items).collect(),
+            field => found.into_iter().filter_map(|value| value.get(field)).collect(),
+        })
+    }
+
+    fn select_mut(&mut self, pattern: &str) -> Vec<&mut Value> {
+        pattern.split('/').fold(vec![self], |found, step| match step {
+            "*" => found.into_iter().filter_map(Value::as_array_mut).flatten().collect(),
+            field => found.into_iter().filter_map(|value| value.get_mut(field)).collect(),
+        })
+    }
+}
+
+pub fn sha256(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}
+
+/// The first `digits` hex digits of the text's hash.
+pub fn short_hash(text: &str, digits: usize) -> String {
+    sha256(text).chars().take(digits).collect()
+}
+
+/// RFC 3339, in whole seconds.
+pub fn timestamp(second: i64) -> String {
+    jiff::Timestamp::from_second(second).map(|time| time.to_string()).unwrap_or_default()
+}
+
+pub fn now() -> String {
+    timestamp(jiff::Timestamp::now().as_second())
+}

@@ -1,0 +1,169 @@
+//! A stand-in for GKE's controller of standalone network endpoint groups.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::objects::Key;
+use super::{ClusterState, Pod, ServedPort};
+use crate::sandbox::compute::{name_of, scope_of};
+use crate::sandbox::json::{Json, now, short_hash};
+use crate::sandbox::world::World;
+
+const WANTED: &str = "cloud.google.com/neg";
+const STATUS: &str = "cloud.google.com/neg-status";
+
+struct Source {
+    cluster: String,
+    service: Key,
+    port: u64,
+}
+
+#[derive(Default)]
+pub struct Negs {
+    /// The NEGs that are kept in step with a Service port, by path.
+    synced: BTreeMap<String, Source>,
+    /// The NEGs that go as soon as nothing uses them.
+    unwanted: BTreeSet<String>,
+}
+
+/// The NEG name for each exposed port, or the text of a Warning event.
+fn wanted_negs(cluster: &ClusterState, service: &Value) -> Result<BTreeMap<u64, String>, String> {
+    let metadata = &service["metadata"];
+    let Some(annotation) = metadata["annotations"][WANTED].as_str() else { return Ok(BTreeMap::new()) };
+    let annotation: Value =
+        serde_json::from_str(annotation).map_err(|_| "NEG annotation is invalid".to_owned())?;
+    let ports = annotation["exposed_ports"].as_object().into_iter().flatten().map(|(port, options)| {
+        if !cluster.spec.vpc_native {
+            return Err("NEGs need a VPC-native cluster".to_owned());
+        }
+        let exists =
+            |number: &u64| service["spec"]["ports"].items().iter().any(|port| port["port"] == *number);
+        let number = port.parse().ok().filter(exists);
+        let number =
+            number.ok_or(format!("port {port} specified in \"{WANTED}\" doesn't exist in the service"))?;
+        let label = format!("{}-{}", metadata["namespace"].text(), metadata["name"].text());
+        let hash = short_hash(&format!("{} {label} {port}", cluster.spec.name), 8);
+        let generated = format!("k8s1-{}-{label:.33}-{port}-{hash}", cluster.spec.hash());
+        Ok((number, options["name"].as_str().map_or(generated, str::to_owned)))
+    });
+    ports.collect()
+}
+
+impl World {
+    /// The endpoints of a NEG, each with its cluster and Service port.
+    pub fn neg_pods(&self, neg: &str) -> Vec<(&str, &ServedPort, &Pod)> {
+        let find = || {
+            let source = self.negs.synced.get(neg)?;
+            let serving = self.clusters.get(&source.cluster)?.serving.get(&source.service)?;
+            let port = serving.ports.iter().find(|port| port.port == source.port)?;
+            let pods = port.pods.iter().filter(|pod| pod.zone == name_of(scope_of(neg)));
+            Some(pods.map(|pod| (source.cluster.as_str(), port, pod)).collect())
+        };
+        find().unwrap_or_default()
+    }
+
+    /// Has the controller look again at every Service of a cluster.
+    pub fn resync_negs(&mut self, name: &str) {
+        if let Some(cluster) = self.clusters.get_mut(name) {
+            cluster.touched.extend(cluster.serving.keys().cloned());
+        }
+    }
+
+    pub fn wake_neg_controllers(&mut self) {
+        let mut work = vec![];
+        for (name, cluster) in &mut self.clusters {
+            for key in std::mem::take(&mut cluster.touched) {
+                let annotations = cluster
+                    .get("services", &key.0, &key.1)
+                    .map(|service| &service["metadata"]["annotations"]);
+                let concerned = match annotations {
+                    Some(annotations)
+                        if annotations[WANTED].is_string() || annotations[STATUS].is_string() =>
+                    {
+                        true
+                    }
+                    _ => self
+                        .negs
+                        .synced
+                        .values()
+                        .any(|source| source.service == key && source.cluster == *name),
+                };
+                work.extend(concerned.then(|| (name.clone(), key)));
+            }
+        }
+        if !work.is_empty() {
+            self.after(self.settings.neg_delay, move |world| {
+                work.iter().for_each(|(cluster, service)| world.sync_negs(cluster, service));
+                world.observe("the NEG controller");
+            });
+        }
+    }
+
+    fn sync_negs(&mut self, name: &str, key: &Key) {
+        let Some(cluster) = self.clusters.get_mut(name).filter(|cluster| !cluster.deleted) else { return };
+        let mut service = cluster.get("services", &key.0, &key.1).cloned().unwrap_or_default();
+        let wanted = match cluster.spec.neg_outage.clone().map_or_else(|| wanted_negs(cluster, &service), Err)
+        {
+            Ok(wanted) => wanted,
+            Err(warning) => return warn(cluster, &service, &warning),
+        };
+        let (spec, zones): (_, Vec<_>) = (cluster.spec.clone(), cluster.nodes.keys().cloned().collect());
+        let status = (!wanted.is_empty())
+            .then(|| json!({"network_endpoint_groups": wanted, "zones": zones}).to_string());
+        if service["metadata"]["annotations"][STATUS].as_str() != status.as_deref() && service.is_object() {
+            service.merge(&json!({"metadata": {"annotations": {STATUS: status}}}));
+            cluster.put(service);
+            cluster.touched.remove(key);
+        }
+        self.abandon_negs(name, Some(key));
+        for (port, neg) in &wanted {
+            for zone in &zones {
+                let path = spec.zonal(zone, "networkEndpointGroups", neg);
+                self.negs.unwanted.remove(&path);
+                self.negs
+                    .synced
+                    .insert(path.clone(), Source { cluster: name.into(), service: key.clone(), port: *port });
+                let description =
+                    json!({"namespace": key.0, "service-name": key.1, "port": port.to_string()});
+                let mut value =
+                    json!({"description": description.to_string(), "size": self.neg_pods(&path).len()});
+                value.fill(spec.network_fields(zone));
+                self.seed(&path, value);
+            }
+        }
+        self.collect_negs();
+    }
+
+    /// Stops filling the NEGs of one Service, or of the whole cluster.
+    pub fn abandon_negs(&mut self, cluster: &str, service: Option<&Key>) {
+        let Negs { synced, unwanted } = &mut self.negs;
+        let theirs =
+            |source: &Source| source.cluster == cluster && service.is_none_or(|key| *key == source.service);
+        for (path, _) in synced.extract_if(.., |_, source| theirs(source)) {
+            if let Some(mut neg) = self.store.get(&path).cloned() {
+                *neg.at("size") = 0.into();
+                self.store.set_value(&path, neg);
+            }
+            unwanted.insert(path);
+        }
+    }
+
+    /// Deletes the unwanted NEGs that nothing uses.
+    pub fn collect_negs(&mut self) {
+        let unused: Vec<_> = self.negs.unwanted.extract_if(.., |neg| !self.store.is_used(neg)).collect();
+        unused.iter().for_each(|neg| self.store.set(neg, None));
+    }
+}
+
+fn warn(cluster: &mut ClusterState, service: &Value, message: &str) {
+    let Value::Object(_) = service else { return };
+    let (namespace, name) = (&service["metadata"]["namespace"], service["metadata"]["name"].text());
+    if !message.is_empty() {
+        cluster.put(json!({
+            "kind": "Event", "metadata": {"namespace": namespace, "name": format!("{name}.neg")},
+            "involvedObject": {"kind": "Service", "namespace": namespace, "name": name, "uid": service["metadata"]["uid"]},
+            "type": "Warning", "reason": "ProcessServiceFailed", "message": message, "count": 1, "lastTimestamp": now(),
+        }));
+    }
+}

@@ -1,0 +1,110 @@
+//! How slow the simulated world is, and which way it goes where Google's behaviour is not documented.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The port of the APIs; 0 takes any.
+    pub port: u16,
+    /// The port of the load balancers' front end; 0 takes any.
+    pub front_port: u16,
+    pub project: String,
+    /// The bearer token that Google's APIs and the clusters accept.
+    pub token: String,
+    /// Added to every API request, the clusters' included.
+    pub request_delay: Duration,
+    pub operation_delay: Duration,
+    /// From an operation's end until every proxy has seen it.
+    pub lag: Duration,
+    /// From attaching a backend until its first health result.
+    pub health_delay: Duration,
+    /// From annotating a Service until its NEGs and `neg-status` exist.
+    pub neg_delay: Duration,
+    /// The most items on a page of any list, whatever the client asks for.
+    pub page_size: usize,
+    /// Writes beyond this many running operations are refused as rate limited.
+    pub max_operations: Option<usize>,
+
+    /// `getHealth` has no results until a URL map refers to the service.
+    pub health_needs_url_map: bool,
+    pub refuses_partial_success: bool,
+    /// A repeated `requestId` returns the first operation. Otherwise it is a new write.
+    pub remembers_request_ids: bool,
+    /// `maxUtilization: 0.8` appears on `UTILIZATION` backends.
+    pub fills_max_utilization: bool,
+    /// Otherwise backends come back in descending order of their links.
+    pub keeps_backend_order: bool,
+    pub refuses_missing_named_port: bool,
+    /// "In use" and address conflicts fail the operation, not the request.
+    pub refuses_in_operation: bool,
+    /// One service's `maxRate` cannot share a group with another's `maxRatePerInstance`.
+    pub refuses_mixed_rate_kinds: bool,
+    /// One backend service cannot span networks.
+    pub refuses_mixed_networks: bool,
+    pub refuses_firewall_network_change: bool,
+    pub patch_needs_fingerprint: bool,
+    /// A PUT without `iap`, or without its secret, keeps what is stored.
+    pub put_keeps_iap: bool,
+    /// Inserting a name whose insert is still running gives 409, not `resourceNotReady`.
+    pub pending_insert_conflicts: bool,
+    /// A write is answered with an operation that is already `DONE`.
+    pub operations_end_at_once: bool,
+    /// The size of a URL map includes its whole links, not only the names in them.
+    pub url_map_size_counts_links: bool,
+    pub description_limit: usize,
+    /// An exact host beats a wildcard, and a longer wildcard a shorter. Otherwise the first listed wins.
+    pub specific_host_wins: bool,
+    /// The first certificate is served when none matches the host. Otherwise the last.
+    pub first_certificate_is_default: bool,
+    /// Managed certificates' domains come back with a final dot.
+    pub dots_managed_domains: bool,
+    /// A global forwarding rule is refused unless it asks for `PREMIUM`.
+    pub standard_tier_project: bool,
+    /// New nodes join a `k8s-ig` group that GKE did not make.
+    pub refills_hand_made_groups: bool,
+    /// Service Management's answer for a service that does not exist: 403 or 404.
+    pub missing_service_status: u16,
+    /// An undelete works, yet its operation ends in an error.
+    pub undelete_reports_failure: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            port: 0,
+            front_port: 0,
+            project: "example-project".into(),
+            token: "sandbox-token".into(),
+            request_delay: Duration::ZERO,
+            operation_delay: Duration::from_millis(5),
+            lag: Duration::ZERO,
+            health_delay: Duration::ZERO,
+            neg_delay: Duration::ZERO,
+            page_size: 500,
+            max_operations: None,
+            health_needs_url_map: false,
+            refuses_partial_success: false,
+            remembers_request_ids: true,
+            fills_max_utilization: true,
+            keeps_backend_order: false,
+            refuses_missing_named_port: false,
+            refuses_in_operation: false,
+            refuses_mixed_rate_kinds: false,
+            refuses_mixed_networks: false,
+            refuses_firewall_network_change: true,
+            patch_needs_fingerprint: true,
+            put_keeps_iap: false,
+            pending_insert_conflicts: false,
+            operations_end_at_once: false,
+            url_map_size_counts_links: false,
+            description_limit: 2048,
+            specific_host_wins: true,
+            first_certificate_is_default: true,
+            dots_managed_domains: false,
+            standard_tier_project: false,
+            refills_hand_made_groups: false,
+            missing_service_status: 403,
+            undelete_reports_failure: false,
+        }
+    }
+}
