@@ -83,7 +83,7 @@ fn bad_request(message: impl Into<String>) -> ApiError {
 pub fn handle(world: &mut World, call: &Call) -> Result<Reply, ApiError> {
     let (segments, body) = (call.segments(), call.json()?);
     let state = &world.managed_services;
-    let answer = match (call.method.as_str(), segments.get(1..).unwrap_or_default()) {
+    let mut answer = match (call.method.as_str(), segments.get(1..).unwrap_or_default()) {
         ("GET", ["operations", ..]) => {
             let name = call.path.trim_start_matches("/v1/");
             state.operations.get(name).ok_or_else(|| ApiError::not_found(name))?.clone()
@@ -138,7 +138,6 @@ pub fn handle(world: &mut World, call: &Call) -> Result<Reply, ApiError> {
         }
         _ => return Err(ApiError::no_such_method(&call.method, &call.path)),
     };
-    let mut answer = answer;
     answer.prune();
     Ok(Reply::ok(answer))
 }

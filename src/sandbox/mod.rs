@@ -17,6 +17,8 @@ mod json;
 mod kubernetes;
 mod server;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod world;
 

@@ -16,6 +16,7 @@ pub use writes::is_name;
 use super::call::{Call, Reply};
 use super::error::ApiError;
 use super::faults::Effect;
+use super::json::Json;
 use super::world::World;
 
 /// The methods whose path has no `global`.
@@ -77,6 +78,6 @@ pub fn handle(world: &mut World, call: &Call) -> Result<Reply, ApiError> {
         "validate" => queries::validate(world, kind, path, &call.json()?),
         _ => world.store.find(&path)?.clone(),
     };
-    super::json::Json::prune(&mut answer);
+    answer.prune();
     Ok(Reply::ok(answer))
 }

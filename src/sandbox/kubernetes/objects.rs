@@ -63,7 +63,7 @@ pub struct ClusterState {
     pub nodes: BTreeMap<String, Vec<String>>,
     /// The zones whose instance group GKE made.
     pub managed_groups: BTreeSet<String>,
-    /// The address of its TLS listener, which stops when this is dropped.
+    /// The endpoint and CA of its TLS listener, which stops when this is dropped.
     pub tls: Option<(String, String, DropGuard)>,
     pub version: u64,
     pub(super) serving: BTreeMap<Key, Serving>,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::instance_group::check_balanced_once;
 use super::{Draft, Kind, plain};
-use crate::sandbox::compute::{collection_of, path_of, scope_of};
+use crate::sandbox::compute::{collection_of, is_name, path_of, scope_of};
 use crate::sandbox::error::{ApiError, Checked, at_most, one_of, require, within};
 use crate::sandbox::json::{Json, sha256};
 
@@ -139,12 +139,7 @@ fn check_settings(draft: &Draft, service: &Value) -> Checked {
     let scheme = &service["loadBalancingScheme"];
     let same_scheme = draft.old.is_none() || draft.old("loadBalancingScheme") == scheme;
     require(same_scheme, "loadBalancingScheme", scheme, "The scheme changes only by staged migration.")?;
-    require(
-        crate::sandbox::compute::is_name(service["portName"].text()),
-        "portName",
-        &service["portName"],
-        "Must be a name.",
-    )?;
+    require(is_name(service["portName"].text()), "portName", &service["portName"], "Must be a name.")?;
     within(service, "timeoutSec", 1., f64::from(i32::MAX))?;
     within(service, "affinityCookieTtlSec", 0., 1_209_600.)?;
     within(&service["connectionDraining"], "drainingTimeoutSec", 0., 3600.)?;

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{Draft, Kind, plain};
-use crate::sandbox::compute::name_of;
-use crate::sandbox::error::{Checked, at_most, one_of, require};
+use crate::sandbox::compute::{is_name, name_of};
+use crate::sandbox::error::{ApiError, Checked, at_most, one_of, require};
 use crate::sandbox::json::Json;
 
 const SERVICES: &[&str] = &["backendServices", "backendBuckets"];
@@ -95,7 +95,7 @@ fn check(draft: &Draft, map: &Value) -> Checked {
 
 fn check_matcher(matcher: &Value) -> Checked {
     let name = &matcher["name"];
-    require(crate::sandbox::compute::is_name(name.text()), "pathMatchers.name", name, "Must be a name.")?;
+    require(is_name(name.text()), "pathMatchers.name", name, "Must be a name.")?;
     check_target(matcher, "defaultService", "defaultUrlRedirect")?;
     let (paths, routes) = (matcher["pathRules"].items(), matcher["routeRules"].items());
     let one_style = paths.is_empty() || routes.is_empty();
@@ -137,7 +137,7 @@ fn check_target(holder: &Value, service: &str, redirect: &str) -> Checked {
 }
 
 /// The values at a pattern, as JSON, unless one is repeated.
-fn distinct(holder: &Value, pattern: &str) -> Result<BTreeSet<String>, crate::sandbox::error::ApiError> {
+fn distinct(holder: &Value, pattern: &str) -> Result<BTreeSet<String>, ApiError> {
     let (mut seen, field) = (BTreeSet::new(), pattern.replace("/*", "").replace('/', "."));
     for value in holder.select(pattern) {
         require(seen.insert(value.to_string()), &field, value, "Duplicate value.")?;
