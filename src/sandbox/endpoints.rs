@@ -126,7 +126,10 @@ pub fn handle(world: &mut World, call: &Call) -> Result<Reply, ApiError> {
             let next = Some(skip.saturating_add(size))
                 .filter(|next| *next < rollouts.len())
                 .map(|next| next.to_string());
-            json!({"rollouts": rollouts.iter().rev().skip(skip).take(size).collect::<Vec<_>>(), "nextPageToken": next})
+            json!({
+                "rollouts": rollouts.iter().rev().skip(skip).take(size).collect::<Vec<_>>(),
+                "nextPageToken": next,
+            })
         }
         ("POST", ["services", name, "rollouts"]) => {
             let service = find(world, name, "update")?;
@@ -173,8 +176,9 @@ fn create(world: &mut World, call: &Call, body: &Value) -> Result<Value, ApiErro
         }
         Some(service) if service.deleted => {
             let message = format!(
-                "Service {name} has been deleted and will be purged after 30 days. To reuse this service, please \
-                 undelete the service following https://cloud.google.com/service-management/create-delete."
+                "Service {name} has been deleted and will be purged after 30 days. \
+                 To reuse this service, please undelete the service following \
+                 https://cloud.google.com/service-management/create-delete."
             );
             Err(ApiError::new(400, "failedPrecondition", message))
         }
@@ -223,7 +227,8 @@ fn config(name: &str, document: &Value) -> Value {
     let methods: Vec<_> = paths.map(|(path, _)| json!({"name": path.trim_matches('/')})).collect();
     let mut config = json!({
         "name": name, "title": document["info"]["title"], "producerProjectId": producer(name),
-        "documentation": {"summary": document["info"]["description"]}, "endpoints": document["x-google-endpoints"],
+        "documentation": {"summary": document["info"]["description"]},
+        "endpoints": document["x-google-endpoints"],
         "apis": [{"name": format!("1.{}", name.replace(['.', '-'], "_")), "methods": methods}],
     });
     config.prune();
@@ -275,7 +280,10 @@ impl Sandbox {
     /// Rolls out someone else's Cloud Endpoints service. With paths, it is a real API and not only a name.
     pub fn add_endpoints_service(&self, name: &str, target: &str, paths: &[&str]) {
         let paths: serde_json::Map<_, _> = paths.iter().map(|path| ((*path).to_owned(), json!({}))).collect();
-        let document = json!({"info": {"title": "Seeded"}, "paths": paths, "x-google-endpoints": [{"name": name, "target": target}]});
+        let document = json!({
+            "info": {"title": "Seeded"}, "paths": paths,
+            "x-google-endpoints": [{"name": name, "target": target}],
+        });
         self.shared.with(|world| {
             let service = world.managed_services.services.entry(name.into()).or_default();
             let config = service.add_config(config(name, &document));

@@ -156,7 +156,8 @@ pub fn at_most(field: &str, size: usize, limit: usize) -> Checked {
         return Ok(());
     }
     let message = format!(
-        "Value for field 'resource.{field}' is too large: maximum size {limit} element(s); actual size {size}."
+        "Value for field 'resource.{field}' is too large: \
+         maximum size {limit} element(s); actual size {size}."
     );
     Err(ApiError::new(413, "fieldSizeTooLarge", message))
 }

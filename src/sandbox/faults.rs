@@ -95,8 +95,9 @@ fn disabled(api: Api) -> ApiError {
         _ => ("Compute Engine", "compute"),
     };
     let message = format!(
-        "{title} API has not been used in project 123456789012 before or it is disabled. Enable it by visiting \
-         https://console.developers.google.com/apis/api/{host}.googleapis.com/overview?project=123456789012 then retry."
+        "{title} API has not been used in project 123456789012 before or it is disabled. Enable it by \
+         visiting https://console.developers.google.com/apis/api/{host}.googleapis.com/overview\
+         ?project=123456789012 then retry."
     );
     ApiError::new(403, "accessNotConfigured", message).detail("SERVICE_DISABLED")
 }

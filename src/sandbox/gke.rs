@@ -63,12 +63,15 @@ fn describe(shared: &Arc<Shared>, cluster: &mut ClusterState) -> Result<Value, A
     let zones: Vec<_> = cluster.nodes.keys().collect();
     let networks = spec.network_fields(zones.first().map_or("", |zone| zone));
     Ok(json!({
-        "name": spec.name, "id": sha256(&spec.name), "status": spec.status, "location": spec.location(), "locations": zones,
-        "endpoint": endpoint, "masterAuth": {"clusterCaCertificate": ca.map(|pem| BASE64_STANDARD.encode(pem))},
+        "name": spec.name, "id": sha256(&spec.name), "status": spec.status, "location": spec.location(),
+        "locations": zones,
+        "endpoint": endpoint,
+        "masterAuth": {"clusterCaCertificate": ca.map(|pem| BASE64_STANDARD.encode(pem))},
         "controlPlaneEndpointsConfig": {"ipEndpointsConfig": {"enabled": true, "publicEndpoint": endpoint}},
         "network": name_of(networks["network"].text()),
         "networkConfig": {
-            "network": path_of(networks["network"].text()), "subnetwork": networks["subnetwork"].as_str().map(path_of),
+            "network": path_of(networks["network"].text()),
+            "subnetwork": networks["subnetwork"].as_str().map(path_of),
         },
         "ipAllocationPolicy": {"useIpAliases": spec.vpc_native.then_some(true)},
         "addonsConfig": {"httpLoadBalancing": {}},

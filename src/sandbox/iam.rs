@@ -14,7 +14,8 @@ pub struct Denial {
 }
 
 impl Denial {
-    /// Denies a permission, such as `compute.firewalls.create`, in every project. A final `*` matches any ending.
+    /// Denies a permission, such as `compute.firewalls.create`, in every project. A final `*` matches
+    /// any ending.
     pub fn of(permission: &str) -> Self {
         Self { permission: permission.into(), project: None, late: false }
     }

@@ -1,8 +1,8 @@
 //! A strict, stateful simulator of Google's APIs and of GKE clusters, served over HTTP on loopback.
 //!
-//! It uses nothing from the rest of the crate: a simulator that shared the client's beliefs would prove nothing.
-//! [`Sandbox`] starts it, fills it (`fixtures`), breaks it (`faults`, `iam`) and says where a request to a
-//! load balancer would land (`trace`).
+//! It uses nothing from the rest of the crate: a simulator that shared the client's beliefs would prove
+//! nothing. [`Sandbox`] starts it, fills it (`fixtures`), breaks it (`faults`, `iam`) and says where a
+//! request to a load balancer would land (`trace`).
 
 mod call;
 mod compute;

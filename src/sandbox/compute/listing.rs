@@ -97,7 +97,8 @@ pub fn list(world: &World, call: &Call, parent: &str, kind: &Kind) -> Result<Rep
 pub fn aggregated(world: &mut World, call: &Call, project: &str, kind: &Kind) -> Result<Reply, ApiError> {
     world.iam.check(&kind.permission(project, "list"), project)?;
     if world.settings.refuses_partial_success && call.params.contains_key("returnPartialSuccess") {
-        let message = "Invalid JSON payload received. Unknown name \"returnPartialSuccess\": Cannot bind query parameter.";
+        let message = "Invalid JSON payload received. \
+                       Unknown name \"returnPartialSuccess\": Cannot bind query parameter.";
         return Err(ApiError::new(400, "invalid", message));
     }
     let (pager, filter) = (Pager::new(world, call)?, filter(call)?);
@@ -111,7 +112,11 @@ pub fn aggregated(world: &mut World, call: &Call, project: &str, kind: &Kind) ->
             && unreachable.as_deref() != Some(scope_of(path))
             && filter.accepts(item)
     }));
-    let warning = |code: &str, message: String, scope: &str| json!({"warning": {"code": code, "message": message, "data": [{"key": "scope", "value": scope}]}});
+    let warning = |code: &str, message: String, scope: &str| {
+        json!({
+            "warning": {"code": code, "message": message, "data": [{"key": "scope", "value": scope}]},
+        })
+    };
     let mut items = json!({});
     for (path, item) in page {
         match items.at(scope_of(path)).at(kind.collection) {

@@ -78,8 +78,10 @@ impl World {
         let name = format!("operation-{:013}", self.store.serial);
         let path = format!("projects/{}/{scope}/operations/{name}", project_of(&write.path));
         let mut operation = json!({
-            "kind": "compute#operation", "id": self.store.serial.to_string(), "name": name, "selfLink": link(&path),
-            "operationType": write.method, "targetLink": link(&write.path), "status": "RUNNING", "progress": 0,
+            "kind": "compute#operation", "id": self.store.serial.to_string(), "name": name,
+            "selfLink": link(&path),
+            "operationType": write.method, "targetLink": link(&write.path), "status": "RUNNING",
+            "progress": 0,
             "targetId": self.store.get(&write.path).map(|target| &target["id"]),
             "insertTime": now(), "startTime": now(), "clientOperationId": request_id,
         });

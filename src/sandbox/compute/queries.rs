@@ -34,12 +34,15 @@ pub fn instances(world: &World, call: &Call, path: &str) -> Result<Value, ApiErr
     let group = world.store.stored(path).ok_or_else(|| ApiError::not_found(path))?;
     let (page, token) =
         Pager::new(world, call)?.take(group.members.iter().map(|member| (member.as_str(), ())));
-    let items = page
-        .iter()
-        .map(|(member, ())| json!({"instance": link(member), "status": "RUNNING", "namedPorts": group.value["namedPorts"]}));
-    Ok(
-        json!({"kind": "compute#instanceGroupsListInstances", "items": items.collect::<Value>(), "nextPageToken": token}),
-    )
+    let items = page.iter().map(|(member, ())| {
+        json!({
+            "instance": link(member), "status": "RUNNING", "namedPorts": group.value["namedPorts"],
+        })
+    });
+    Ok(json!({
+        "kind": "compute#instanceGroupsListInstances", "items": items.collect::<Value>(),
+        "nextPageToken": token,
+    }))
 }
 
 pub fn network_endpoints(world: &World, call: &Call, path: &str) -> Result<Value, ApiError> {
@@ -49,7 +52,9 @@ pub fn network_endpoints(world: &World, call: &Call, path: &str) -> Result<Value
     pods.sort_by_key(|(ip, _)| *ip);
     let (page, token) = Pager::new(world, call)?.take(pods.into_iter());
     let items = page.iter().map(|(ip, pod)| {
-        json!({"networkEndpoint": {"ipAddress": ip, "port": pod.port, "instance": super::name_of(&pod.instance)}})
+        json!({
+            "networkEndpoint": {"ipAddress": ip, "port": pod.port, "instance": super::name_of(&pod.instance)},
+        })
     });
     let kind = "compute#networkEndpointGroupsListNetworkEndpoints";
     Ok(json!({"kind": kind, "items": items.collect::<Value>(), "nextPageToken": token}))

@@ -1,4 +1,5 @@
-//! Compute's resources by path (`projects/P/global/urlMaps/N`), who uses each, and what proxies may still believe.
+//! Compute's resources by path (`projects/P/global/urlMaps/N`), who uses each, and what proxies may
+//! still believe.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;

@@ -73,8 +73,10 @@ pub fn handle(world: &mut World, call: &Call) -> Result<Reply, ApiError> {
     };
     if let ["version"] | ["version", ""] = rest {
         return Ok(Reply::ok(json!({
-            "major": "1", "minor": "34", "gitVersion": "v1.34.1-gke.1000", "gitCommit": "", "gitTreeState": "clean",
-            "buildDate": "2026-01-01T00:00:00Z", "goVersion": "go1.24", "compiler": "gc", "platform": "linux/amd64",
+            "major": "1", "minor": "34", "gitVersion": "v1.34.1-gke.1000", "gitCommit": "",
+            "gitTreeState": "clean",
+            "buildDate": "2026-01-01T00:00:00Z", "goVersion": "go1.24", "compiler": "gc",
+            "platform": "linux/amd64",
         })));
     }
     let Some(target) =

@@ -162,8 +162,11 @@ fn warn(cluster: &mut ClusterState, service: &Value, message: &str) {
     if !message.is_empty() {
         cluster.put(json!({
             "kind": "Event", "metadata": {"namespace": namespace, "name": format!("{name}.neg")},
-            "involvedObject": {"kind": "Service", "namespace": namespace, "name": name, "uid": service["metadata"]["uid"]},
-            "type": "Warning", "reason": "ProcessServiceFailed", "message": message, "count": 1, "lastTimestamp": now(),
+            "involvedObject": {
+                "kind": "Service", "namespace": namespace, "name": name, "uid": service["metadata"]["uid"],
+            },
+            "type": "Warning", "reason": "ProcessServiceFailed", "message": message, "count": 1,
+            "lastTimestamp": now(),
         }));
     }
 }

@@ -103,7 +103,9 @@ impl ClusterState {
             object.at("metadata").fill(json!({"namespace": "default"}));
             namespace = object["metadata"]["namespace"].text().into();
             if self.get("namespaces", "", &namespace).is_none() {
-                self.put(json!({"kind": "Namespace", "metadata": {"name": namespace}, "status": {"phase": "Active"}}));
+                self.put(json!({
+                    "kind": "Namespace", "metadata": {"name": namespace}, "status": {"phase": "Active"},
+                }));
             }
         }
         let old = self.get(resource.plural, &namespace, &name).cloned().unwrap_or_default();

@@ -158,8 +158,11 @@ impl ClusterState {
                 Some(json!({"name": port["name"].text(), "protocol": port["protocol"], "port": target?}))
             });
             self.put(json!({
-                "kind": "EndpointSlice", "addressType": "IPv4", "endpoints": endpoints, "ports": ports.collect::<Value>(),
-                "metadata": {"name": name, "namespace": namespace, "labels": {"kubernetes.io/service-name": service}},
+                "kind": "EndpointSlice", "addressType": "IPv4", "endpoints": endpoints,
+                "ports": ports.collect::<Value>(),
+                "metadata": {
+                    "name": name, "namespace": namespace, "labels": {"kubernetes.io/service-name": service},
+                },
             }));
             names.push(name);
         }

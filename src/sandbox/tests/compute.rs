@@ -51,7 +51,9 @@ async fn refuses_what_google_refuses() {
 async fn refuses_bad_url_maps() {
     let rig = Rig::serving().await;
     let map = |hosts: &[&str], paths: &[&str]| {
-        let matcher = json!({"name": "m", "defaultService": SERVICE, "pathRules": [{"paths": paths, "service": SERVICE}]});
+        let matcher = json!({
+            "name": "m", "defaultService": SERVICE, "pathRules": [{"paths": paths, "service": SERVICE}],
+        });
         json!({"hostRules": [{"hosts": hosts, "pathMatcher": "m"}], "pathMatchers": [matcher]})
     };
     for paths in [&["*"][..], &["/foo*"], &["/a/*/b"], &["/a?b"], &["/a", "/a"], &[]] {
@@ -87,7 +89,11 @@ async fn bodies_of_the_wrong_shape_get_an_answer() {
 #[tokio::test]
 async fn an_incompatible_balancing_mode_fails_the_operation() {
     let rig = Rig::serving().await;
-    let holder = |mode: &str| json!({"name": "holder", "backends": [{"group": rig.groups("eu")[0], "balancingMode": mode}]});
+    let holder = |mode: &str| {
+        json!({
+            "name": "holder", "backends": [{"group": rig.groups("eu")[0], "balancingMode": mode}],
+        })
+    };
     rig.seed("regions/europe-west1/backendServices", holder("CONNECTION")).unwrap();
     rig.insert("backendServices", rig.service("beside", &[("eu", 1.)])).await.unwrap();
     rig.seed("regions/europe-west1/backendServices", holder("UTILIZATION")).unwrap();

@@ -64,7 +64,10 @@ impl Rig {
     async fn serving() -> Self {
         let rig = Self::new();
         let probe = json!({"portSpecification": "USE_SERVING_PORT", "requestPath": "/ready"});
-        let rule = json!({"name": "web", "portRange": "80", "target": "global/targetHttpProxies/web", "IPAddress": "global/addresses/web"});
+        let rule = json!({
+            "name": "web", "portRange": "80", "target": "global/targetHttpProxies/web",
+            "IPAddress": "global/addresses/web",
+        });
         for (collection, resource) in [
             ("addresses", json!({"name": "web"})),
             ("firewalls", firewall(&["30001-30002", "8080"])),
@@ -81,9 +84,15 @@ impl Rig {
 
     fn service(&self, name: &str, capacities: &[(&str, f64)]) -> Value {
         let backends = capacities.iter().map(|(cluster, scaler)| {
-            json!({"group": self.groups(cluster)[0], "balancingMode": "RATE", "maxRatePerInstance": 10, "capacityScaler": scaler})
+            json!({
+                "group": self.groups(cluster)[0], "balancingMode": "RATE", "maxRatePerInstance": 10,
+                "capacityScaler": scaler,
+            })
         });
-        json!({"name": name, "healthChecks": ["global/healthChecks/web"], "backends": backends.collect::<Value>()})
+        json!({
+            "name": name, "healthChecks": ["global/healthChecks/web"],
+            "backends": backends.collect::<Value>(),
+        })
     }
 
     fn request(&self, method: &str, path: &str, body: &Value) -> reqwest::RequestBuilder {

@@ -38,7 +38,9 @@ async fn an_endpoints_name_resolves_once_rolled_out_and_is_deleted_softly() {
     let submitted =
         run("POST", &format!("{path}/configs:submit"), json!({"configSource": {"files": [file]}})).await;
     assert_eq!(rig.resolve(NAME), None);
-    let rollout = json!({"trafficPercentStrategy": {"percentages": {submitted["response"]["serviceConfig"]["id"].text(): 100}}});
+    let rollout = json!({
+        "trafficPercentStrategy": {"percentages": {submitted["response"]["serviceConfig"]["id"].text(): 100}},
+    });
     run("POST", &format!("{path}/rollouts"), rollout).await;
     assert_eq!(rig.resolve(NAME).unwrap(), "203.0.113.7");
 

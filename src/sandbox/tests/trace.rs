@@ -111,7 +111,16 @@ async fn a_route_to_an_unprobed_or_unprotected_service_is_caught() {
 
     let health = async |service: &str| {
         let path = format!("global/backendServices/{service}/getHealth");
-        rig.send("POST", &path, json!({"group": rig.groups("us")[0]})).await.1["healthStatus"][1]["healthState"].clone()
+        rig.send(
+            "POST",
+            &path,
+            json!({
+                "group": rig.groups("us")[0],
+            }),
+        )
+        .await
+        .1["healthStatus"][1]["healthState"]
+            .clone()
     };
     rig.configure(|settings| settings.health_delay = FOREVER);
     rig.insert("backendServices", rig.service("cold", &[("us", 1.)])).await.unwrap();
@@ -131,8 +140,13 @@ async fn hosts_and_paths_have_googles_precedence() {
     let rules = [("/a/*", "prefix"), ("/a/b/*", "longer"), ("/a/b/c", "exact")];
     let rules = rules.map(|(path, name)| json!({"paths": [path], "service": to(name)}));
     let map = json!({
-        "hostRules": [{"hosts": ["*.x.com"], "pathMatcher": "wild"}, {"hosts": ["a.x.com"], "pathMatcher": "a"}],
-        "pathMatchers": [{"name": "wild", "defaultService": to("wild")}, {"name": "a", "defaultService": to("miss"), "pathRules": rules}],
+        "hostRules": [
+            {"hosts": ["*.x.com"], "pathMatcher": "wild"}, {"hosts": ["a.x.com"], "pathMatcher": "a"},
+        ],
+        "pathMatchers": [
+            {"name": "wild", "defaultService": to("wild")},
+            {"name": "a", "defaultService": to("miss"), "pathRules": rules},
+        ],
     });
     rig.patch("global/urlMaps/web", map).await.unwrap();
     for (host, path, expected) in [
@@ -167,7 +181,9 @@ async fn tls_needs_a_usable_certificate_for_the_host() {
     rig.insert("targetHttpsProxies", proxy).await.unwrap();
     rig.insert("addresses", json!({"name": "six", "ipVersion": "IPV6"})).await.unwrap();
     let ip = rig.get("addresses/six").unwrap()["address"].text().to_owned();
-    let rule = json!({"name": "tls", "portRange": "443", "IPAddress": ip, "target": "global/targetHttpsProxies/tls"});
+    let rule = json!({
+        "name": "tls", "portRange": "443", "IPAddress": ip, "target": "global/targetHttpsProxies/tls",
+    });
     rig.insert("forwardingRules", rule).await.unwrap();
 
     let served = |request: Request| rig.trace(&request.at("six"), 0).ok()?.landing()?.certificate.clone();

@@ -1,7 +1,8 @@
 //! Where a request to a simulated load balancer would land, or why it would fail.
 //!
-//! Proxies learn of operations in order, but up to `lag` late, so any state since the last settled one may be in
-//! use. What has been deleted, detached or closed is gone at once, whatever a proxy still believes.
+//! Proxies learn of operations in order, but up to `lag` late, so any state since the last settled one
+//! may be in use. What has been deleted, detached or closed is gone at once, whatever a proxy still
+//! believes.
 
 mod backends;
 mod firewall;

@@ -227,8 +227,9 @@ fn check_sharing(draft: &Draft, backend: &Value) -> Checked {
             continue;
         };
         let message = format!(
-            "Validation failed for instance group '{group}': backend services '{other}' and '{}' point to the same \
-             instance group but the backends have incompatible {field}. Values should be the same.",
+            "Validation failed for instance group '{group}': backend services '{other}' and '{}' point to \
+             the same instance group but the backends have incompatible {field}. \
+             Values should be the same.",
             draft.path
         );
         return Err(ApiError::new(400, "INCOMPATIBLE_BACKEND_SERVICES", message).late(true));

@@ -43,7 +43,9 @@ fn fill(draft: &Draft, certificate: &mut Value) {
     let names: Vec<_> = names
         .filter_map(|name| if let GeneralName::DNSName(name) = name { Some(name) } else { None })
         .collect();
-    certificate.fill(json!({"subjectAlternativeNames": names, "expireTime": timestamp(leaf.validity().not_after.timestamp())}));
+    certificate.fill(json!({
+        "subjectAlternativeNames": names, "expireTime": timestamp(leaf.validity().not_after.timestamp()),
+    }));
 }
 
 fn fill_managed(draft: &Draft, managed: &mut Value) {

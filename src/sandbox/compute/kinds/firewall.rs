@@ -21,7 +21,8 @@ pub const KIND: Kind = Kind {
 fn fill(draft: &Draft, rule: &mut Value) {
     rule.fill(json!({
         "network": link(&format!("projects/{}/global/networks/default", project_of(draft.path))),
-        "priority": 1000, "direction": "INGRESS", "disabled": false, "description": "", "logConfig": {"enable": false},
+        "priority": 1000, "direction": "INGRESS", "disabled": false, "description": "",
+        "logConfig": {"enable": false},
     }));
     if rule["direction"] == "INGRESS" && rule["sourceTags"].is_null() {
         rule.fill(json!({"sourceRanges": ["0.0.0.0/0"]}));

@@ -125,7 +125,9 @@ fn fill_rule(draft: &Draft, rule: &mut Value) {
         *rule.at("portRange") = format!("{port}-{port}").into();
     }
     let tier = if draft.world.settings.standard_tier_project { "STANDARD" } else { "PREMIUM" };
-    rule.fill(json!({"IPProtocol": "TCP", "networkTier": tier, "loadBalancingScheme": "EXTERNAL", "description": ""}));
+    rule.fill(json!({
+        "IPProtocol": "TCP", "networkTier": tier, "loadBalancingScheme": "EXTERNAL", "description": "",
+    }));
     if rule["IPAddress"].is_null() {
         // Marks the address as Google's choice, for `check_rule`.
         rule.fill(json!({"ipVersion": "IPV4"}));

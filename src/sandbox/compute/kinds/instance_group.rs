@@ -86,7 +86,8 @@ pub fn check_balanced_once(store: &Store, group: &str, members: &BTreeSet<String
         return Ok(());
     };
     let message = format!(
-        "Validation failed for instance '{instance}': instance may belong to at most one load-balanced instance group."
+        "Validation failed for instance '{instance}': \
+         instance may belong to at most one load-balanced instance group."
     );
     Err(ApiError::new(400, "INSTANCE_IN_MULTIPLE_LOAD_BALANCED_IGS", message).late(true))
 }

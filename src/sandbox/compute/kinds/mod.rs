@@ -159,7 +159,8 @@ impl Kind {
             }
         }
         resource.merge(&json!({
-            "kind": format!("compute#{}", self.name), "name": name_of(draft.path), "selfLink": link(draft.path),
+            "kind": format!("compute#{}", self.name), "name": name_of(draft.path),
+            "selfLink": link(draft.path),
             "id": draft.old("id"), "creationTimestamp": draft.old("creationTimestamp"),
             "fingerprint": self.fingerprint.then(|| fingerprint(&serial.to_string())),
         }));
