@@ -1,0 +1,157 @@
+//! What the project and the clusters hold now.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{Balancer, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, shell_word};
+
+/// Google may report no health for a backend service until a URL map refers to it. This host, which no name server
+/// can answer for, lets the map refer to one without giving it traffic.
+pub const WARM_UP_HOST: &str = "mci-warm-up.invalid";
+
+#[derive(Clone, Debug, Default)]
+pub struct Live {
+    pub balancer: Balancer,
+    resources: BTreeMap<Link, Value>,
+    owned: BTreeSet<Link>,
+    /// Whether the balancer could receive traffic when the command began.
+    pub is_serving: bool,
+    /// For each group, every backend service in the project that uses it.
+    pub group_uses: BTreeMap<Link, Vec<GroupUse>>,
+    /// Scopes such as `regions/us-east1` that `group_uses` may lack.
+    pub unreachable_scopes: Vec<String>,
+    /// Only for the groups whose members matter.
+    pub group_members: BTreeMap<Link, BTreeSet<Link>>,
+    /// Why some resources could not be read. They are unknown, not absent.
+    pub unreadable: BTreeMap<Link, Problem>,
+    /// Why the firewall rules of some projects could not be listed.
+    pub unreadable_firewalls: BTreeMap<String, Problem>,
+    pub clusters: Vec<ClusterFacts>,
+    pub dns: BTreeMap<String, DnsState>,
+}
+
+/// How one backend service uses one group.
+#[derive(Clone, Debug)]
+pub struct GroupUse {
+    pub service: Link,
+    pub mode: String,
+    /// Its rate is `maxRate`, for the whole group.
+    pub has_group_rate: bool,
+    pub port_name: String,
+}
+
+impl Live {
+    pub fn new(balancer: Balancer) -> Self {
+        Self { balancer, ..Self::default() }
+    }
+
+    pub fn insert(&mut self, link: Link, resource: Value) {
+        if self.balancer.owns(&link, &resource) {
+            self.owned.insert(link.clone());
+        }
+        self.resources.insert(link, resource);
+    }
+
+    pub fn get(&self, link: &Link) -> Option<&Value> {
+        self.resources.get(link)
+    }
+
+    pub fn owns(&self, link: &Link) -> bool {
+        self.owned.contains(link)
+    }
+
+    /// Everything read from a collection, ours or not.
+    pub fn all(&self, collection: &str) -> impl Iterator<Item = (&Link, &Value)> {
+        self.resources.iter().filter(move |(link, _)| link.collection == collection)
+    }
+
+    pub fn owned(&self) -> impl Iterator<Item = (&Link, &Value)> {
+        self.owned.iter().filter_map(|link| self.resources.get_key_value(link))
+    }
+
+    pub fn ours(&self, role: Role) -> impl Iterator<Item = (&Link, &Value)> {
+        let playing = self.owned.iter().filter(move |link| role.is_played_by(link));
+        playing.filter_map(|link| self.resources.get_key_value(link))
+    }
+
+    /// For a role that only one resource plays.
+    pub fn our(&self, role: Role) -> Option<(&Link, &Value)> {
+        self.ours(role).next()
+    }
+
+    pub fn our_forwarding_rules(&self) -> impl Iterator<Item = (&Link, &Value)> {
+        self.owned().filter(|(link, _)| link.collection == Role::HTTP_RULE.collection)
+    }
+
+    /// The name that the one resource of a role has, or should get.
+    pub fn link_for(&self, role: Role) -> Link {
+        match self.our(role) {
+            Some((link, _)) => link.clone(),
+            None => self.new_link(self.balancer.kubemci_link(role, None), role, ""),
+        }
+    }
+
+    /// kubemci's name if it is whole and free, else a hashed one.
+    pub fn new_link(&self, kubemci: Link, role: Role, identity: &str) -> Link {
+        if Balancer::is_cut(&kubemci) || self.resources.contains_key(&kubemci) {
+            return Link { project: kubemci.project, ..self.balancer.hashed_link(role, identity) };
+        }
+        kubemci
+    }
+
+    /// kubemci kept it on the forwarding rules up to 0.3.0, and on the URL map since.
+    pub fn status(&self) -> Option<Status> {
+        [Role::URL_MAP, Role::HTTP_RULE, Role::HTTPS_RULE]
+            .iter()
+            .find_map(|role| Status::of(self.our(*role)?.1))
+    }
+
+    /// The status of a balancer that must exist.
+    pub fn existing_status(&self) -> Result<Status, Problem> {
+        self.status().ok_or_else(|| {
+            Problem::new(format!("Load balancer {} does not exist", self.balancer.name)).hint(format!(
+                "`mci list --gcp-project {}` shows those that do.",
+                shell_word(&self.balancer.project)
+            ))
+        })
+    }
+
+    /// The backend services that the URL map sends requests to.
+    pub fn routed_services(&self) -> BTreeSet<Link> {
+        let Some((_, map)) = self.our(Role::URL_MAP) else { return BTreeSet::new() };
+        let warm_up = map.items("hostRules").iter().find(|rule| rule.texts("hosts").eq([WARM_UP_HOST]));
+        let is_real = |matcher: &&Value| warm_up.is_none_or(|rule| rule["pathMatcher"] != matcher["name"]);
+        let defaults = [&map["defaultService"], &map["defaultRouteAction"]];
+        let parts = map.items("pathMatchers").iter().filter(is_real).chain(defaults);
+        parts
+            .flat_map(Json::references)
+            .filter(|link| link.collection == Role::BACKEND_SERVICE.collection)
+            .collect()
+    }
+
+    /// The members of all our backend services, with the routed ones first.
+    pub fn members(&self) -> Vec<Member> {
+        let routed = self.routed_services();
+        let mut services: Vec<_> = self.ours(Role::BACKEND_SERVICE).collect();
+        services.sort_by_key(|(link, _)| !routed.contains(link));
+        services.into_iter().flat_map(|(_, service)| Member::all_of(service)).collect()
+    }
+
+    pub fn uses_of(&self, group: &Link) -> &[GroupUse] {
+        self.group_uses.get(group).map_or(&[], Vec::as_slice)
+    }
+
+    /// The unreachable scope, if any, in which a backend service could be using `group` unseen.
+    pub fn blind_spot(&self, group: &Link) -> Option<&String> {
+        self.unreachable_scopes.iter().find(|scope| match scope.rsplit_once("regions/") {
+            Some((_, region)) => group.region() == Some(region),
+            None => true,
+        })
+    }
+
+    /// What a named port stands for on a group that was read.
+    pub fn named_port(&self, group: &Link, name: &str) -> Option<u16> {
+        self.get(group)?.items("namedPorts").iter().find(|port| port.text("name") == name)?.port("port")
+    }
+}

@@ -1,0 +1,212 @@
+//! What a balancer's resources are called, and how they are recognised as its own.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{Json, Link, ObjectName, Port, Status, Target};
+
+/// Matches the name of every resource that kubemci or `mci` made.
+pub const NAME_PATTERN: &str = "mci1-.*";
+/// Matches the instance groups of GKE's controller.
+pub const GROUP_PATTERN: &str = "k8s-ig.*";
+const PREFIX: &str = "mci1-";
+const OWNER_PHRASE: &str = "kubernetes multicluster loadbalancer ";
+/// kubemci cuts a longer name here and adds `0`.
+const LONGEST_WHOLE_NAME: usize = 62;
+
+/// The part that a resource plays in a balancer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Role {
+    pub collection: &'static str,
+    /// Follows `mci1-` in the name.
+    pub code: &'static str,
+    /// Starts the description.
+    pub title: &'static str,
+}
+
+impl Role {
+    pub const HEALTH_CHECK: Self = Self::new("healthChecks", "hc", "Health check");
+    pub const BACKEND_SERVICE: Self = Self::new("backendServices", "be", "Backend service");
+    pub const URL_MAP: Self = Self::new("urlMaps", "um", "URL map");
+    pub const REDIRECT_MAP: Self = Self::new("urlMaps", "rm", "HTTPS redirect");
+    pub const CERTIFICATE: Self = Self::new("sslCertificates", "ssl", "SSL cert");
+    pub const HTTP_PROXY: Self = Self::new("targetHttpProxies", "tp", "Target http proxy");
+    pub const HTTPS_PROXY: Self = Self::new("targetHttpsProxies", "tps", "Target https proxy");
+    pub const HTTP_RULE: Self = Self::new("forwardingRules", "fw", "http forwarding rule");
+    pub const HTTPS_RULE: Self = Self::new("forwardingRules", "fws", "https forwarding rule");
+    pub const HTTP_RULE_V6: Self = Self::new("forwardingRules", "fw6", "IPv6 http forwarding rule");
+    pub const HTTPS_RULE_V6: Self = Self::new("forwardingRules", "fws6", "IPv6 https forwarding rule");
+    pub const FIREWALL: Self = Self::new("firewalls", "fr", "Firewall rule");
+    pub const ADDRESS: Self = Self::new("addresses", "ip", "Address");
+
+    const fn new(collection: &'static str, code: &'static str, title: &'static str) -> Self {
+        Self { collection, code, title }
+    }
+
+    pub fn is_played_by(&self, link: &Link) -> bool {
+        link.collection == self.collection
+            && link.name.strip_prefix(PREFIX).and_then(|rest| rest.split('-').next()) == Some(self.code)
+    }
+}
+
+/// One load balancer's identity.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Balancer {
+    pub project: String,
+    pub name: String,
+}
+
+impl Balancer {
+    /// kubemci's name for a resource, cut as kubemci would. `detail` is a node port, if the role has one.
+    pub fn kubemci_link(&self, role: Role, detail: Option<u16>) -> Link {
+        let detail = detail.map(|port| format!("-{port}")).unwrap_or_default();
+        self.link(role, &format!("{PREFIX}{}{detail}", role.code))
+    }
+
+    /// A name that no other balancer, and no other `identity` in this one, shares.
+    pub fn hashed_link(&self, role: Role, identity: &str) -> Link {
+        let hash = short_hash(&format!("{}\n{identity}", self.name), 12);
+        self.link(role, &format!("{PREFIX}{}-{hash}", role.code))
+    }
+
+    fn link(&self, role: Role, stem: &str) -> Link {
+        Link::global(&self.project, role.collection, &self.name_with(stem))
+    }
+
+    fn name_with(&self, stem: &str) -> String {
+        let name = format!("{stem}--{}", self.name);
+        if name.len() <= LONGEST_WHOLE_NAME {
+            return name;
+        }
+        name.chars().take(LONGEST_WHOLE_NAME).chain(['0']).collect()
+    }
+
+    /// Whether the link's name was cut, so that another balancer could have it too.
+    pub fn is_cut(link: &Link) -> bool {
+        link.name.len() > LONGEST_WHOLE_NAME
+    }
+
+    pub fn description(&self, role: Role) -> String {
+        format!("{} for {OWNER_PHRASE}{}", role.title, self.name)
+    }
+
+    /// For a health check or a backend service.
+    pub fn target_description(&self, role: Role, target: &Target) -> String {
+        let service = json!({
+            "kubernetes.io/service-name": target.service.to_string(),
+            "kubernetes.io/service-port": target.port.to_string(),
+        });
+        format!("{} for service {service} as part of {OWNER_PHRASE}{}", role.title, self.name)
+    }
+
+    /// Both the name and the description must say so: cut names collide, and descriptions get copied.
+    pub fn owns(&self, link: &Link, resource: &Value) -> bool {
+        let is_named_so = link
+            .name
+            .split_once("--")
+            .is_some_and(|(stem, _)| stem.starts_with(PREFIX) && self.name_with(stem) == link.name);
+        is_named_so && owner_of(resource).as_deref() == Some(&self.name)
+    }
+
+    /// The named port of a backend service. Each balancer has its own, so none can take away another's.
+    pub fn port_name(&self, target: &Target) -> String {
+        let readable: String = format!("{}-{}", target.service.name, target.port)
+            .chars()
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+            .take(40)
+            .collect();
+        format!("{}{readable}-{}", self.port_name_prefix(), short_hash(&target.to_string(), 8))
+    }
+
+    pub fn port_name_prefix(&self) -> String {
+        format!("{PREFIX}{}-", short_hash(&self.name, 8))
+    }
+
+    /// How Kubernetes objects refer to it.
+    pub fn qualified_name(&self) -> String {
+        format!("{}/{}", self.project, self.name)
+    }
+}
+
+/// The balancer that a resource's description names.
+pub fn owner_of(resource: &Value) -> Option<String> {
+    match Status::of(resource) {
+        Some(status) => Some(status.name),
+        None => Some(resource.text("description").split_once(OWNER_PHRASE)?.1.to_owned()),
+    }
+}
+
+/// The Service port that a health check's or backend service's description names.
+pub fn target_of(resource: &Value) -> Option<Target> {
+    let (_, rest) = resource.text("description").split_once(" for service ")?;
+    let service: Value = serde_json::from_str(rest.split_once(" as part of ")?.0).ok()?;
+    Some(Target {
+        service: ObjectName::parse(service.text("kubernetes.io/service-name"))?,
+        port: Port::parse(service.text("kubernetes.io/service-port")),
+    })
+}
+
+/// The name under which GKE's controller looks for a node port.
+pub fn gke_port_name(node_port: u16) -> String {
+    format!("port{node_port}")
+}
+
+pub fn sha256_hex(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}
+
+pub fn short_hash(text: &str, digits: usize) -> String {
+    sha256_hex(text).chars().take(digits).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::is_resource_name;
+
+    fn balancer(name: &str) -> Balancer {
+        Balancer { project: "p".into(), name: name.into() }
+    }
+
+    fn target(service: &str, port: &str) -> Target {
+        Target { service: ObjectName::new("shop", service), port: Port::parse(port) }
+    }
+
+    /// Released names must never change: live resources are found by them.
+    #[test]
+    fn names_are_stable() {
+        let app = balancer("app");
+        assert_eq!(app.kubemci_link(Role::BACKEND_SERVICE, Some(30080)).name, "mci1-be-30080--app");
+        assert_eq!(app.hashed_link(Role::URL_MAP, "").name, "mci1-um-8a8f60ecb09b--app");
+        assert_eq!(app.port_name(&target("web", "80")), "mci1-a172cedc-web-80-6fa133c4");
+    }
+
+    #[test]
+    fn names_that_kubemci_cuts_alike_get_different_hashed_names_and_owners() {
+        let [blue, green] = ["blue", "green"].map(|end| balancer(&format!("{}-{end}", "a".repeat(60))));
+        let shared = blue.kubemci_link(Role::HTTP_PROXY, None);
+        assert_eq!(shared, green.kubemci_link(Role::HTTP_PROXY, None));
+        let resource = json!({"description": blue.description(Role::HTTP_PROXY)});
+        assert!(blue.owns(&shared, &resource) && !green.owns(&shared, &resource));
+
+        let hashed = blue.hashed_link(Role::HTTP_PROXY, "");
+        assert_ne!(hashed, green.hashed_link(Role::HTTP_PROXY, ""));
+        assert!(blue.owns(&hashed, &resource) && is_resource_name(&hashed.name));
+    }
+
+    #[test]
+    fn a_copy_under_another_name_is_not_ours() {
+        let app = balancer("app");
+        let resource = json!({"description": app.description(Role::URL_MAP)});
+        assert!(!app.owns(&Link::global("p", "urlMaps", "mci1-um--app-backup"), &resource));
+        assert!(!app.owns(&app.kubemci_link(Role::URL_MAP, None), &json!({})));
+    }
+
+    #[test]
+    fn the_longest_service_still_gives_a_valid_port_name_and_reads_back() {
+        let long = target(&"s".repeat(63), "https");
+        assert!(is_resource_name(&balancer("app").port_name(&long)));
+        let resource = json!({"description": balancer("app").target_description(Role::HEALTH_CHECK, &long)});
+        assert_eq!(target_of(&resource), Some(long));
+    }
+}

@@ -1,0 +1,208 @@
+//! What syncers want, and the steps that get there.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{ClusterWrite, Kind, Link, Member, ObjectName, Problem, Target};
+
+/// Make before break: a phase starts only when the one before has succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    /// Add and widen.
+    Build,
+    /// Move traffic.
+    Shift,
+    /// Remove and narrow, once Google's proxies have caught up.
+    Retire,
+    /// Bring the status and the clusters in line with what is now true.
+    Record,
+}
+
+/// Everything that the syncers want.
+#[derive(Default)]
+pub struct Wanted {
+    pub goals: Vec<Goal>,
+    /// Steps that no resource's fields imply. Those of one chain run in order.
+    pub chains: Vec<Vec<Task>>,
+    /// Resources of ours in these kinds are deleted unless they have a goal.
+    pub pruned: Vec<&'static Kind>,
+    /// What cannot be done without failing requests.
+    pub outages: Vec<Problem>,
+}
+
+/// One Compute resource as it should be.
+pub struct Goal {
+    pub kind: &'static Kind,
+    pub link: Link,
+    /// Sent only if the resource has to be made.
+    pub defaults: Value,
+    /// The managed fields as each phase should leave them. A `null` is cleared along with any other change.
+    pub stages: Vec<(Phase, Value)>,
+    /// A value in it that only an earlier step reveals.
+    pub awaits: Option<&'static str>,
+    /// What to tell the user if Google denies the write.
+    pub if_denied: Option<String>,
+}
+
+impl Goal {
+    pub fn new(kind: &'static Kind, link: Link, defaults: Value) -> Self {
+        Self { kind, link, defaults, stages: Vec::new(), awaits: None, if_denied: None }
+    }
+
+    pub fn stage(mut self, phase: Phase, fields: Value) -> Self {
+        self.stages.push((phase, fields));
+        self
+    }
+}
+
+/// A step, and the resources whose steps in the same phase it follows and precedes.
+pub struct Task {
+    pub step: Step,
+    pub after: Vec<Link>,
+    pub before: Vec<Link>,
+}
+
+impl Task {
+    pub fn after(mut self, link: &Link) -> Self {
+        self.after.push(link.clone());
+        self
+    }
+
+    pub fn before(mut self, link: &Link) -> Self {
+        self.before.push(link.clone());
+        self
+    }
+}
+
+impl From<Step> for Task {
+    fn from(step: Step) -> Self {
+        Self { step, after: Vec::new(), before: Vec::new() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Step {
+    pub phase: Phase,
+    pub verb: Verb,
+    /// Such as `backend service mci1-be-30080--app`.
+    pub subject: String,
+    pub cluster: Option<String>,
+    pub action: Action,
+    pub changes: Vec<FieldChange>,
+    /// It changes what already serves traffic.
+    pub needs_force: bool,
+    /// A value in it that only an earlier step reveals; a later round runs it.
+    pub awaits: Option<&'static str>,
+    /// The steps it waits for, by position in the plan.
+    pub after: Vec<usize>,
+}
+
+impl Step {
+    pub fn new(phase: Phase, verb: Verb, subject: String, action: Action) -> Self {
+        Self {
+            phase,
+            verb,
+            subject,
+            cluster: None,
+            action,
+            changes: Vec::new(),
+            needs_force: false,
+            awaits: None,
+            after: Vec::new(),
+        }
+    }
+
+    pub fn gate(phase: Phase, gate: Gate) -> Self {
+        let subject = match &gate {
+            Gate::Healthy(check) => format!("healthy backends of {}", check.target),
+            Gate::Settled => "Google's proxies to catch up".to_owned(),
+            Gate::NegsReady { service, port, .. } => format!("NEGs of {service}:{port}"),
+        };
+        Self::new(phase, Verb::Wait, subject, Action::Gate(gate))
+    }
+
+    pub fn in_cluster(phase: Phase, verb: Verb, subject: String, context: &str, write: ClusterWrite) -> Self {
+        let action = Action::Cluster { context: context.into(), write };
+        Self { cluster: Some(context.into()), ..Self::new(phase, verb, subject, action) }
+    }
+
+    pub fn changing(mut self, field: &str, from: impl Into<Value>, to: impl Into<Value>) -> Self {
+        self.changes.push(FieldChange { field: field.into(), from: from.into(), to: to.into() });
+        self
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.verb != Verb::Wait
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    Create,
+    Update,
+    Delete,
+    Wait,
+}
+
+/// `null` is absent. Secrets are already masked.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FieldChange {
+    pub field: String,
+    pub from: Value,
+    pub to: Value,
+}
+
+#[derive(Clone)]
+pub enum Action {
+    Compute { link: Link, write: ComputeWrite, read_back: bool, if_denied: Option<String> },
+    Cluster { context: String, write: ClusterWrite },
+    PointDns { name: String, ip: String },
+    DeleteDns { name: String },
+    Gate(Gate),
+}
+
+/// One write to Compute. It has no `Debug`, as a body may hold a key.
+#[derive(Clone, PartialEq)]
+pub enum ComputeWrite {
+    Insert(Value),
+    /// A JSON merge patch.
+    Patch(Value),
+    /// A method such as `setUrlMap` or `setNamedPorts`.
+    Call(&'static str, Value),
+    Delete,
+}
+
+#[derive(Clone, Debug)]
+pub enum Gate {
+    Healthy(HealthGate),
+    /// A finished operation has not yet reached Google's proxies.
+    Settled,
+    NegsReady {
+        context: String,
+        service: ObjectName,
+        port: u16,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct HealthGate {
+    pub service: Link,
+    pub target: Target,
+    /// The members that are about to carry the traffic.
+    pub members: Vec<Member>,
+    /// They are new, so health is worth waiting for. Otherwise they must be healthy already.
+    pub is_arrival: bool,
+}
+
+/// How long to wait for what.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// For an operation to reach Google's proxies.
+    pub settle: Duration,
+    /// For new backends to turn healthy, and for GKE to make NEGs.
+    pub gate: Duration,
+}

@@ -1,0 +1,135 @@
+//! The little state that is kept in descriptions. Whatever a release wrote here, every later one must read.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Json, Link};
+
+/// The version of the formats in this file. kubemci's status has none, which reads as 0.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The URL map's description: kubemci's status JSON, and ours after it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Status {
+    #[serde(default)]
+    pub description: String,
+    #[serde(rename = "LoadBalancerName")]
+    pub name: String,
+    /// `null` when there are none, as kubemci writes it.
+    #[serde(default)]
+    pub clusters: Option<BTreeSet<String>>,
+    #[serde(default, rename = "IPAddress")]
+    pub ip: String,
+    #[serde(default)]
+    pub mci_version: u32,
+    /// `NAMESPACE/NAME`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ingress: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dns_name: Option<String>,
+    /// The DNS names that we made, and so may delete.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub dns_names_made: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migration: Option<Migration>,
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
+}
+
+impl Status {
+    pub fn of(resource: &Value) -> Option<Self> {
+        serde_json::from_str(resource.text("description")).ok()
+    }
+
+    pub fn cluster_names(&self) -> BTreeSet<String> {
+        self.clusters.clone().unwrap_or_default()
+    }
+
+    pub fn to_description(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+/// A migration that is under way. Capacities are in per cent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Migration {
+    pub from: String,
+    pub to: String,
+    /// The capacities that `to` goes through.
+    pub steps: Vec<u8>,
+    /// How many moves have been held and checked. The move after the last step drains `from`.
+    pub passed: usize,
+    /// It failed, and the earlier capacities are being restored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub going_back: bool,
+}
+
+/// A backend's description: enough to drain and remove its cluster after the cluster is gone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    #[serde(rename = "mci")]
+    pub version: u32,
+    pub cluster: String,
+    pub uid: String,
+    pub tag: String,
+    /// From `projects/` on.
+    pub network: String,
+    /// What the firewall must open.
+    pub ports: BTreeSet<u16>,
+    /// The capacity before the migration that is under way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<f64>,
+}
+
+impl Claim {
+    pub fn of(backend: &Value) -> Option<Self> {
+        serde_json::from_str(backend.text("description")).ok()
+    }
+
+    pub fn network(&self) -> Option<Link> {
+        Link::parse(&self.network)
+    }
+
+    pub fn to_description(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn kubemci_status_with_no_clusters_opens() {
+        let text =
+            r#"{"Description":"d","LoadBalancerName":"app","Clusters":null,"IPAddress":"203.0.113.7"}"#;
+        let status = Status::of(&json!({"description": text})).unwrap();
+        assert_eq!((status.name.as_str(), status.ip.as_str(), status.mci_version), ("app", "203.0.113.7", 0));
+        assert!(status.cluster_names().is_empty());
+    }
+
+    #[test]
+    fn version_1_status_opens_whole_with_fields_of_later_releases() {
+        let text = concat!(
+            r#"{"Description":"d","LoadBalancerName":"app","Clusters":["a","b"],"IPAddress":"203.0.113.7","#,
+            r#""MciVersion":1,"Ingress":"shop/app","DnsName":"n","DnsNamesMade":["n"],"#,
+            r#""Migration":{"From":"a","To":"b","Steps":[10,100],"Passed":1,"GoingBack":true},"Later":1}"#
+        );
+        assert_eq!(Status::of(&json!({"description": text})).unwrap().to_description(), text);
+    }
+
+    #[test]
+    fn version_1_claim_opens_whole() {
+        let text = concat!(
+            r#"{"mci":1,"cluster":"a","uid":"u","tag":"t","network":"projects/p/global/networks/n","#,
+            r#""ports":[30080],"before":0.5}"#
+        );
+        assert_eq!(Claim::of(&json!({"description": text})).unwrap().to_description(), text);
+    }
+}

@@ -1,0 +1,179 @@
+//! The differences in one field.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::model::{Compare, FieldChange, Json, Link, nearly_equal, sha256_hex};
+
+const MASK: &str = "(hidden)";
+
+/// How `field` of `wanted` differs from that of `live`. Both are whole resources.
+pub fn differences(field: &str, compare: Compare, live: &Value, wanted: &Value) -> Vec<FieldChange> {
+    let (from, to) = (&live[field], &wanted[field]);
+    let mut changes = Vec::new();
+    match compare {
+        Compare::Value => declared(field, from, to, &mut changes),
+        Compare::Set => {
+            let [from, to] = [live, wanted].map(|side| side.texts(field).collect::<BTreeSet<_>>());
+            if from != to {
+                let shown = |set: BTreeSet<&str>| if set.is_empty() { Value::Null } else { json!(set) };
+                changes.push(change(field, &shown(from), &shown(to)));
+            }
+        }
+        Compare::Keyed(key) => keyed(field, key, live.items(field), wanted.items(field), &mut changes),
+        Compare::WithSecret(secret) => {
+            let mut public = to.clone();
+            public.unset(secret);
+            declared(field, from, &public, &mut changes);
+            let stored_hash = from.text(&format!("{secret}Sha256"));
+            if to[secret].as_str().is_some_and(|text| sha256_hex(text) != stored_hash) {
+                let from = if stored_hash.is_empty() { Value::Null } else { MASK.into() };
+                changes.push(change(&format!("{field}.{secret}"), &from, &MASK.into()));
+            }
+        }
+        Compare::Meaning(meaning) => {
+            for (name, from, to) in paired(&meaning(live), &meaning(wanted)) {
+                if !is_same(from, to) {
+                    changes.push(change(name, from, to));
+                }
+            }
+        }
+        Compare::Hidden => {}
+    }
+    changes
+}
+
+fn declared(path: &str, live: &Value, wanted: &Value, changes: &mut Vec<FieldChange>) {
+    match wanted {
+        Value::Object(fields) => {
+            fields
+                .iter()
+                .for_each(|(name, value)| declared(&format!("{path}.{name}"), &live[name], value, changes));
+        }
+        _ if satisfies(live, wanted) => {}
+        _ => changes.push(change(path, live, wanted)),
+    }
+}
+
+fn satisfies(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (_, Value::Null) => true,
+        (_, Value::Object(fields)) => fields.iter().all(|(name, value)| satisfies(&live[name], value)),
+        (Value::Array(live), Value::Array(wanted)) => {
+            live.len() == wanted.len()
+                && live.iter().zip(wanted).all(|(live, wanted)| satisfies(live, wanted))
+        }
+        (Value::Null, _) => [json!(false), json!(0), json!("0"), json!(""), json!([])]
+            .iter()
+            .any(|empty| is_same(empty, wanted)),
+        _ => is_same(live, wanted),
+    }
+}
+
+fn keyed(path: &str, key: &str, live: &[Value], wanted: &[Value], changes: &mut Vec<FieldChange>) {
+    let by_key = |entries: &[Value]| -> BTreeMap<String, Value> {
+        let known_as =
+            |entry: &Value| entry.link(key).map_or_else(|| entry.text(key).into(), |link| link.to_string());
+        let without_key = |entry: &Value| {
+            let mut rest = entry.clone();
+            rest.unset(key);
+            rest
+        };
+        entries.iter().map(|entry| (known_as(entry), without_key(entry))).collect()
+    };
+    if live == wanted {
+        return;
+    }
+    for (name, from, to) in paired(&by_key(live), &by_key(wanted)) {
+        let (Some(old), Some(new)) = (from.as_object(), to.as_object()) else {
+            changes.push(change(&format!("{path}[{name}]"), from, to));
+            continue;
+        };
+        for field in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+            if !is_same(&from[field], &to[field]) {
+                changes.push(change(&format!("{path}[{name}].{field}"), &from[field], &to[field]));
+            }
+        }
+    }
+}
+
+/// Each key of either map, with its value in both; `null` where it is missing.
+fn paired<'a>(
+    from: &'a BTreeMap<String, Value>,
+    to: &'a BTreeMap<String, Value>,
+) -> impl Iterator<Item = (&'a String, &'a Value, &'a Value)> {
+    let names: BTreeSet<_> = from.keys().chain(to.keys()).collect();
+    names
+        .into_iter()
+        .map(|name| (name, from.get(name).unwrap_or(&Value::Null), to.get(name).unwrap_or(&Value::Null)))
+}
+
+fn is_same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        _ if a == b => true,
+        (Value::String(a), Value::String(b)) => Link::parse(a).is_some_and(|a| Some(a) == Link::parse(b)),
+        (Value::Number(a), Value::Number(b)) => {
+            a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| nearly_equal(a, b))
+        }
+        // 64-bit integers come back as strings.
+        (Value::Number(number), Value::String(text)) | (Value::String(text), Value::Number(number)) => {
+            number.to_string() == *text
+        }
+        _ => false,
+    }
+}
+
+fn change(field: &str, from: &Value, to: &Value) -> FieldChange {
+    FieldChange { field: field.into(), from: from.clone(), to: to.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn changed(compare: Compare, live: Value, wanted: Value) -> Vec<String> {
+        let changes = differences("f", compare, &json!({"f": live}), &json!({"f": wanted}));
+        changes.iter().map(|change| format!("{}: {} -> {}", change.field, change.from, change.to)).collect()
+    }
+
+    #[test]
+    fn what_the_server_fills_in_or_respells_is_no_difference() {
+        for (live, wanted) in [
+            (json!({"a": 1, "filled": 2}), json!({"a": 1})),
+            (json!(null), json!({"off": false, "none": [], "zero": 0})),
+            (json!(0.10000000149), json!(0.1)),
+            (json!("60"), json!(60)),
+            (json!(["https://x/compute/beta/projects/p/global/a/b"]), json!(["projects/p/global/a/b"])),
+        ] {
+            assert_eq!(changed(Compare::Value, live, wanted), [""; 0]);
+        }
+        assert_eq!(changed(Compare::Set, json!(["b", "a", "a"]), json!(["a", "b"])), [""; 0]);
+    }
+
+    #[test]
+    fn a_declared_value_that_differs_is_named_by_its_path() {
+        assert_eq!(
+            changed(Compare::Value, json!({"a": {"b": 1}}), json!({"a": {"b": 0}})),
+            ["f.a.b: 1 -> 0"]
+        );
+        assert_eq!(changed(Compare::Value, json!(["x"]), json!([])), [r#"f: ["x"] -> []"#]);
+    }
+
+    #[test]
+    fn keyed_lists_ignore_order_and_tell_absent_from_zero() {
+        let live = json!([{"k": "gone"}, {"k": "b"}, {"k": "a", "v": 1}]);
+        let wanted = json!([{"k": "a", "v": 1}, {"k": "b", "v": 0}]);
+        assert_eq!(changed(Compare::Keyed("k"), live, wanted), ["f[b].v: null -> 0", "f[gone]: {} -> null"]);
+    }
+
+    #[test]
+    fn a_secret_is_compared_by_hash_and_never_shown() {
+        let live = json!({"sSha256": sha256_hex("old")});
+        assert_eq!(changed(Compare::WithSecret("s"), live.clone(), json!({"s": "old"})), [""; 0]);
+        assert_eq!(
+            changed(Compare::WithSecret("s"), live, json!({"s": "new"})),
+            [r#"f.s: "(hidden)" -> "(hidden)""#]
+        );
+    }
+}

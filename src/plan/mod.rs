@@ -1,0 +1,132 @@
+//! Compares what is wanted with what is live, and makes every choice about what to write and when. Pure.
+
+mod diff;
+mod order;
+mod writes;
+
+use std::collections::BTreeSet;
+
+use order::{Draft, Reliance};
+
+use crate::model::{
+    Action, FORMAT_VERSION, FieldChange, Gate, Kind, Link, Live, Member, Phase, Problem, Report, Role, Spec,
+    Step, Task, Verb, Wanted,
+};
+
+#[derive(Clone, Default)]
+pub struct Plan {
+    /// By phase, each after those it waits for.
+    pub steps: Vec<Step>,
+    /// What cannot be done without failing requests.
+    pub outages: Vec<Problem>,
+}
+
+impl Plan {
+    pub fn writes(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| step.is_write())
+    }
+
+    pub fn needs_force(&self) -> bool {
+        self.steps.iter().any(|step| step.needs_force)
+    }
+}
+
+pub fn plan(spec: &Spec, mut wanted: Wanted, live: &Live, report: &mut Report) -> Plan {
+    check_ownership(&wanted, live, report);
+    let (wanted_reliance, live_reliance) = (Reliance::wanted(&wanted), Reliance::live(live, &wanted));
+    let serving = serving(live, &live_reliance);
+
+    let mut drafts = Vec::new();
+    let mut add = |kind: &Kind, link: &Link, steps: Vec<Step>| {
+        drafts.extend(steps.into_iter().enumerate().map(|(index, mut step)| {
+            step.needs_force = serving.contains(link) && disturbs(kind, &step);
+            Draft { step, resource: Some(link.clone()), is_chained: index > 0, after: vec![], before: vec![] }
+        }));
+    };
+    for goal in &wanted.goals {
+        add(goal.kind, &goal.link, writes::towards(goal, live.get(&goal.link)));
+    }
+    let kept: BTreeSet<&Link> = wanted.goals.iter().map(|goal| &goal.link).collect();
+    for (link, _) in live.owned().filter(|(link, _)| !kept.contains(link)) {
+        if let Some(kind) = wanted.pruned.iter().find(|kind| kind.collection == link.collection) {
+            add(kind, link, vec![writes::deletion(kind, link, Phase::Retire)]);
+        }
+    }
+    for chain in std::mem::take(&mut wanted.chains) {
+        drafts.extend(chain.into_iter().enumerate().map(|(index, Task { step, after, before })| Draft {
+            step,
+            resource: None,
+            is_chained: index > 0,
+            after,
+            before,
+        }));
+    }
+
+    let mut steps = order::arrange(drafts, &wanted_reliance, &live_reliance);
+    if live.is_serving && !spec.backends.is_empty() {
+        settle_before_retiring(&mut steps);
+    }
+    name_clusters(&mut steps, spec, live);
+    Plan { steps, outages: wanted.outages }
+}
+
+fn check_ownership(wanted: &Wanted, live: &Live, report: &mut Report) {
+    for goal in wanted.goals.iter().filter(|goal| !goal.kind.is_shared) {
+        if live.get(&goal.link).is_some() && !live.owns(&goal.link) {
+            report.error(
+                Problem::new(format!(
+                    "{} {} exists, but its description does not say that it belongs to {}",
+                    goal.kind.noun, goal.link, live.balancer.name
+                ))
+                .hint("mci changes only what is its own. Restore the description, or delete the resource."),
+            );
+        }
+    }
+    if let Some(status) = live.status().filter(|status| status.mci_version > FORMAT_VERSION) {
+        let message = format!("a newer mci wrote this balancer, in format version {}", status.mci_version);
+        report.error(Problem::new(message).hint("Upgrade mci."));
+    }
+}
+
+/// The resources that requests pass through.
+fn serving<'a>(live: &'a Live, reliance: &'a Reliance) -> BTreeSet<&'a Link> {
+    if !live.is_serving {
+        return BTreeSet::new();
+    }
+    let roots: Vec<&Link> =
+        live.our_forwarding_rules().chain(live.our(Role::URL_MAP)).map(|(link, _)| link).collect();
+    reliance.beneath(roots.iter().copied()).into_iter().chain(roots).collect()
+}
+
+fn disturbs(kind: &Kind, step: &Step) -> bool {
+    let matters = |change: &FieldChange| match kind.is_shared {
+        true => !change.from.is_null() && !change.to.is_null(),
+        false => change.field.rsplit('.').next() != Some("description"),
+    };
+    step.verb == Verb::Delete || (step.verb == Verb::Update && step.changes.iter().any(matters))
+}
+
+/// Also when this plan moves no traffic: a run that died a moment ago may have.
+fn settle_before_retiring(steps: &mut Vec<Step>) {
+    let Some(first) = steps.iter().position(|step| step.phase == Phase::Retire) else { return };
+    for step in &mut steps[first..] {
+        step.after.iter_mut().for_each(|index| *index += 1);
+        if step.phase == Phase::Retire {
+            step.after.push(first);
+        }
+    }
+    steps.insert(first, Step::gate(Phase::Retire, Gate::Settled));
+}
+
+fn name_clusters(steps: &mut [Step], spec: &Spec, live: &Live) {
+    let attached = live.members();
+    for step in steps {
+        if let Action::Compute { link, .. } = &step.action
+            && link.zone().is_some()
+        {
+            let is_claimed = |member: &&Member| member.group == *link && member.claim.is_some();
+            step.cluster =
+                spec.members().chain(&attached).find(is_claimed).map(|member| member.cluster().into());
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Which steps wait for which, derived from the links between resources.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{Json, Kind, Link, Live, Phase, Step, Wanted};
+
+/// A step before it has its place in the plan.
+pub struct Draft {
+    pub step: Step,
+    /// The resource whose goal or pruning it belongs to.
+    pub resource: Option<Link>,
+    /// It comes after the draft before it.
+    pub is_chained: bool,
+    pub after: Vec<Link>,
+    pub before: Vec<Link>,
+}
+
+/// For each resource, those that it relies on.
+pub struct Reliance(BTreeMap<Link, BTreeSet<Link>>);
+
+impl Reliance {
+    /// Among the resources as they should be.
+    pub fn wanted(wanted: &Wanted) -> Self {
+        let links = wanted.goals.iter().map(|goal| {
+            (goal.link.clone(), goal.stages.iter().flat_map(|(_, fields)| fields.references()).collect())
+        });
+        Self(links.collect()).with_support(wanted.goals.iter().map(|goal| (goal.kind, &goal.link)))
+    }
+
+    /// Among our resources as they are.
+    pub fn live(live: &Live, wanted: &Wanted) -> Self {
+        let links = live.owned().map(|(link, resource)| (link.clone(), resource.references()));
+        let kind_of =
+            |link: &Link| wanted.pruned.iter().find(|kind| kind.collection == link.collection).copied();
+        Self(links.collect()).with_support(live.owned().filter_map(|(link, _)| Some((kind_of(link)?, link))))
+    }
+
+    fn with_support<'a>(mut self, resources: impl Iterator<Item = (&'static Kind, &'a Link)>) -> Self {
+        for (kind, supporter) in resources.filter(|(kind, _)| !kind.supports.is_empty()) {
+            for (link, relied_on) in &mut self.0 {
+                if kind.supports.contains(&link.collection.as_str()) {
+                    relied_on.insert(supporter.clone());
+                }
+            }
+        }
+        self
+    }
+
+    /// All that the roots rely on, directly or not.
+    pub fn beneath<'a>(&'a self, roots: impl IntoIterator<Item = &'a Link>) -> BTreeSet<&'a Link> {
+        let mut found = BTreeSet::new();
+        let mut unvisited: Vec<&Link> = roots.into_iter().collect();
+        while let Some(link) = unvisited.pop() {
+            unvisited.extend(self.0.get(link).into_iter().flatten().filter(|next| found.insert(*next)));
+        }
+        found
+    }
+}
+
+/// Sorts the steps by phase, and within one so that each comes after those it waits for.
+pub fn arrange(drafts: Vec<Draft>, wanted: &Reliance, live: &Reliance) -> Vec<Step> {
+    let waits = waits(&drafts, wanted, live);
+    let mut depths = vec![None; drafts.len()];
+    let mut order: Vec<usize> = (0..drafts.len()).collect();
+    order.sort_by_cached_key(|&index| (drafts[index].step.phase, depth(index, &waits, &mut depths)));
+    let mut position = vec![0; drafts.len()];
+    order.iter().enumerate().for_each(|(place, &index)| position[index] = place);
+
+    let mut placed: Vec<(usize, Step)> = (drafts.into_iter().zip(waits).enumerate())
+        .map(|(index, (draft, waits))| {
+            (
+                position[index],
+                Step { after: waits.into_iter().map(|other| position[other]).collect(), ..draft.step },
+            )
+        })
+        .collect();
+    placed.sort_by_key(|(place, _)| *place);
+    placed.into_iter().map(|(_, step)| step).collect()
+}
+
+fn waits(drafts: &[Draft], wanted: &Reliance, live: &Reliance) -> Vec<BTreeSet<usize>> {
+    let mut by_resource: BTreeMap<(Phase, &Link), Vec<usize>> = BTreeMap::new();
+    for (index, draft) in drafts.iter().enumerate() {
+        if let Some(link) = &draft.resource {
+            by_resource.entry((draft.step.phase, link)).or_default().push(index);
+        }
+    }
+    let mut waits = vec![BTreeSet::new(); drafts.len()];
+    for (index, draft) in drafts.iter().enumerate() {
+        let phase = draft.step.phase;
+        let steps_of = |link| by_resource.get(&(phase, link)).into_iter().flatten().copied();
+        let (mut earlier, mut later) =
+            (BTreeSet::from_iter(&draft.after), BTreeSet::from_iter(&draft.before));
+        // What is built rests on what it links to; what is retired goes front to back.
+        match phase {
+            Phase::Retire => later.extend(live.beneath(&draft.resource)),
+            _ => earlier.extend(wanted.beneath(&draft.resource)),
+        }
+        waits[index].extend(earlier.into_iter().flat_map(steps_of));
+        for other in later.into_iter().flat_map(steps_of) {
+            waits[other].insert(index);
+        }
+        if draft.is_chained && drafts[index - 1].step.phase == phase {
+            waits[index].insert(index - 1);
+        }
+    }
+    waits
+}
+
+fn depth(index: usize, waits: &[BTreeSet<usize>], depths: &mut [Option<usize>]) -> usize {
+    if let Some(known) = depths[index] {
+        return known;
+    }
+    // Set first, so that a loop of links ends.
+    depths[index] = Some(0);
+    let found = waits[index].iter().map(|&other| depth(other, waits, depths) + 1).max().unwrap_or(0);
+    depths[index] = Some(found);
+    found
+}

@@ -1,0 +1,146 @@
+//! The writes that take one resource from what it is to its goal.
+
+use serde_json::{Value, json};
+
+use super::diff::differences;
+use crate::model::{Action, Change, ComputeWrite, FieldChange, Goal, Json, Kind, Link, Phase, Step, Verb};
+
+/// In the order that they must be sent.
+pub fn towards(goal: &Goal, live: Option<&Value>) -> Vec<Step> {
+    let mut steps = Vec::new();
+    let mut current = live.cloned();
+    for (phase, fields) in &goal.stages {
+        let writer = Writer { goal, phase: *phase };
+        match &mut current {
+            Some(resource) => {
+                steps.extend(writer.update(resource, fields));
+                resource.merge(fields);
+            }
+            None => {
+                steps.extend(writer.insert(fields));
+                current = Some(writer.whole(fields));
+            }
+        }
+    }
+    steps
+}
+
+pub fn deletion(kind: &Kind, link: &Link, phase: Phase) -> Step {
+    let action = Action::Compute {
+        link: link.clone(),
+        write: ComputeWrite::Delete,
+        read_back: false,
+        if_denied: None,
+    };
+    Step::new(phase, Verb::Delete, format!("{} {link}", kind.noun), action)
+}
+
+struct Writer<'a> {
+    goal: &'a Goal,
+    phase: Phase,
+}
+
+impl Writer<'_> {
+    fn whole(&self, fields: &Value) -> Value {
+        let mut resource = json!({"name": self.goal.link.name});
+        resource.merge(&self.goal.defaults);
+        resource.merge(fields);
+        resource
+    }
+
+    fn insert(&self, fields: &Value) -> Vec<Step> {
+        let whole = self.whole(fields);
+        let mut body = whole.clone();
+        let mut shown = Vec::new();
+        let mut calls = Vec::new();
+        for field in names(&whole).filter(|field| *field != "name") {
+            let (compare, change) = self.goal.kind.field(field);
+            let changes = differences(field, compare, &Value::Null, &whole);
+            if let Change::OnlyByCall(method) = change {
+                body.unset(field);
+                if !changes.is_empty() {
+                    calls.push(self.step(Verb::Update, call(method, field, &whole), changes));
+                }
+            } else {
+                if whole[field] == "" {
+                    body.unset(field);
+                }
+                extend_with_new(&mut shown, changes);
+            }
+        }
+        [self.step(Verb::Create, ComputeWrite::Insert(body), shown)].into_iter().chain(calls).collect()
+    }
+
+    fn update(&self, live: &Value, fields: &Value) -> Vec<Step> {
+        let mut patch = Value::Null;
+        let mut patched = Vec::new();
+        let mut calls = Vec::new();
+        for field in names(fields) {
+            let (compare, change) = self.goal.kind.field(field);
+            let changes = differences(field, compare, live, fields);
+            if changes.is_empty() {
+                continue;
+            }
+            match change {
+                Change::Patch => {
+                    patch.set(field, fields[field].clone());
+                    extend_with_new(&mut patched, changes);
+                }
+                Change::Call(method) | Change::OnlyByCall(method) => {
+                    calls.push(self.step(Verb::Update, call(method, field, fields), changes));
+                }
+                Change::GuardedCall(method) => {
+                    let body = with_fingerprint(json!({field: fields[field]}), live);
+                    calls.push(self.step(Verb::Update, ComputeWrite::Call(method, body), changes));
+                }
+                Change::Replace => {
+                    let removal = Step { changes, ..deletion(self.goal.kind, &self.goal.link, self.phase) };
+                    return [removal].into_iter().chain(self.insert(fields)).collect();
+                }
+            }
+        }
+        if patched.is_empty() {
+            return calls;
+        }
+        for field in names(fields).filter(|field| fields[field].is_null() && !live[field].is_null()) {
+            patch.set(field, Value::Null);
+        }
+        // First, because a call would outdate its fingerprint.
+        let patch = self.step(Verb::Update, ComputeWrite::Patch(with_fingerprint(patch, live)), patched);
+        [patch].into_iter().chain(calls).collect()
+    }
+
+    fn step(&self, verb: Verb, write: ComputeWrite, changes: Vec<FieldChange>) -> Step {
+        let Goal { kind, link, awaits, if_denied, .. } = self.goal;
+        let read_back = kind.is_shared && verb == Verb::Update;
+        let action = Action::Compute { link: link.clone(), write, read_back, if_denied: if_denied.clone() };
+        Step {
+            changes,
+            awaits: *awaits,
+            ..Step::new(self.phase, verb, format!("{} {link}", kind.noun), action)
+        }
+    }
+}
+
+fn names(fields: &Value) -> impl Iterator<Item = &str> {
+    fields.as_object().into_iter().flatten().map(|(name, _)| name.as_str())
+}
+
+/// An empty link detaches, which these methods spell as an empty body.
+fn call(method: &'static str, field: &str, fields: &Value) -> ComputeWrite {
+    ComputeWrite::Call(method, if fields[field] == "" { json!({}) } else { json!({field: fields[field]}) })
+}
+
+fn with_fingerprint(mut body: Value, live: &Value) -> Value {
+    if let Some(fingerprint) = live["fingerprint"].as_str() {
+        body.set("fingerprint", fingerprint);
+    }
+    body
+}
+
+/// Fields that share one meaning report the same changes.
+fn extend_with_new(all: &mut Vec<FieldChange>, changes: Vec<FieldChange>) {
+    if changes.first().is_some_and(|first| !all.contains(first)) {
+        all.extend(changes);
+    }
+}
