@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Configs, Link, ObjectName, Port, PortSettings, Protocol, Secret};
+use super::{Balancer, Configs, INSTANCE_GROUPS, ENDPOINT_GROUPS, Json, Link, ObjectName, Port, PortSettings, Protocol, Secret, short_hash};
 
 /// On a Service: which ports GKE makes NEGs for.
 pub const NEG_ANNOTATION: &str = "cloud.google.com/neg";
@@ -12,6 +12,10 @@ pub const NEG_ANNOTATION: &str = "cloud.google.com/neg";
 pub const OUR_ANNOTATION_PREFIX: &str = "mci/";
 /// The `ingressClassName` of our Ingress copies.
 pub const INGRESS_CLASS: &str = "mci";
+/// On an Ingress copy: the balancer that it belongs to.
+pub const BALANCER_ANNOTATION: &str = "mci/balancer";
+/// On an Ingress that kubemci wrote: the groups that GKE's controller made for it.
+const GROUPS_ANNOTATION: &str = "ingress.gcp.kubernetes.io/instance-groups";
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterFacts {
@@ -32,6 +36,35 @@ pub struct ClusterFacts {
     pub ingresses: BTreeMap<ObjectName, Value>,
     /// Listing every namespace was forbidden, so only the Ingress's own was read.
     pub saw_one_namespace_only: bool,
+}
+
+impl ClusterFacts {
+    /// What the cluster's instance groups are called, as far as the cluster itself tells.
+    pub fn likely_group_name(&self) -> String {
+        let annotated = |ingress: &Value| {
+            let groups: Value = serde_json::from_str(ingress["metadata"]["annotations"].text(GROUPS_ANNOTATION)).ok()?;
+            groups[0]["Name"].as_str().filter(|name| super::is_resource_name(name)).map(str::to_owned)
+        };
+        let known = self.group_name.clone().or_else(|| self.ingresses.values().find_map(annotated));
+        known.unwrap_or_else(|| format!("k8s-ig--{}", short_hash(&self.uid, 16)))
+    }
+
+    /// The Nodes of each zone, under the group that is likely to hold them.
+    pub fn nodes_by_likely_group(&self) -> BTreeMap<Link, Vec<&Node>> {
+        let name = self.likely_group_name();
+        let mut groups: BTreeMap<Link, Vec<&Node>> = BTreeMap::new();
+        for node in &self.nodes {
+            let group = Link { collection: INSTANCE_GROUPS.into(), name: name.clone(), ..node.instance.clone() };
+            groups.entry(group).or_default().push(node);
+        }
+        groups
+    }
+
+    /// The balancer's Ingress copies.
+    pub fn copies(&self, balancer: &Balancer) -> impl Iterator<Item = (&ObjectName, &Value)> {
+        let owner = balancer.qualified_name();
+        self.ingresses.iter().filter(move |(_, ingress)| ingress["metadata"]["annotations"].text(BALANCER_ANNOTATION) == owner)
+    }
 }
 
 /// A Node that is a Compute Engine VM.
@@ -58,6 +91,16 @@ pub struct Service {
 }
 
 impl Service {
+    /// The NEG annotation; `None` if it is there but is no JSON object.
+    pub fn neg_request(&self) -> Option<Value> {
+        let Some(text) = self.annotations.get(NEG_ANNOTATION) else { return Some(Value::Null) };
+        serde_json::from_str(text).ok().filter(Value::is_object)
+    }
+
+    pub fn exposes_neg(&self, port: u16) -> bool {
+        self.neg_request().is_some_and(|request| request["exposed_ports"].get(port.to_string()).is_some())
+    }
+
     pub fn port(&self, port: &Port) -> Option<&ServicePort> {
         self.ports.iter().find(|candidate| match port {
             Port::Number(number) => candidate.number == *number,
@@ -91,6 +134,13 @@ pub struct NegStatus {
     /// NEG names by Service port.
     pub names: BTreeMap<u16, String>,
     pub zones: BTreeSet<String>,
+}
+
+impl NegStatus {
+    pub fn groups(&self, project: &str, port: u16) -> Vec<Link> {
+        let Some(name) = self.names.get(&port) else { return Vec::new() };
+        self.zones.iter().map(|zone| Link::zonal(project, zone, ENDPOINT_GROUPS, name)).collect()
+    }
 }
 
 /// One write to a cluster. Each is refused if the object changed since it was read.

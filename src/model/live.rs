@@ -23,6 +23,8 @@ pub struct Live {
     pub unreachable_scopes: Vec<String>,
     /// Only for the groups whose members matter.
     pub group_members: BTreeMap<Link, BTreeSet<Link>>,
+    /// What was asked for by name, and is not there.
+    pub missing: BTreeSet<Link>,
     /// Why some resources could not be read. They are unknown, not absent.
     pub unreadable: BTreeMap<Link, Problem>,
     /// Why the firewall rules of some projects could not be listed.
@@ -86,18 +88,12 @@ impl Live {
 
     /// The name that the one resource of a role has, or should get.
     pub fn link_for(&self, role: Role) -> Link {
-        match self.our(role) {
-            Some((link, _)) => link.clone(),
-            None => self.new_link(self.balancer.kubemci_link(role, None), role, ""),
+        if let Some((link, _)) = self.our(role) {
+            return link.clone();
         }
-    }
-
-    /// kubemci's name if it is whole and free, else a hashed one.
-    pub fn new_link(&self, kubemci: Link, role: Role, identity: &str) -> Link {
-        if Balancer::is_cut(&kubemci) || self.resources.contains_key(&kubemci) {
-            return Link { project: kubemci.project, ..self.balancer.hashed_link(role, identity) };
-        }
-        kubemci
+        let kubemci = self.balancer.kubemci_link(role, None);
+        let is_ambiguous = Balancer::is_cut(&kubemci) || self.resources.contains_key(&kubemci);
+        if is_ambiguous { self.balancer.hashed_link(role, "") } else { kubemci }
     }
 
     /// kubemci kept it on the forwarding rules up to 0.3.0, and on the URL map since.
@@ -130,12 +126,47 @@ impl Live {
             .collect()
     }
 
-    /// The members of all our backend services, with the routed ones first.
+    /// The members of all our backend services.
     pub fn members(&self) -> Vec<Member> {
+        self.ours(Role::BACKEND_SERVICE).flat_map(|(_, service)| Member::all_of(service)).collect()
+    }
+
+    /// Those of the routed services, which a drain reaches, and of the others only clusters that are nowhere else.
+    pub fn serving_members(&self) -> Vec<Member> {
         let routed = self.routed_services();
-        let mut services: Vec<_> = self.ours(Role::BACKEND_SERVICE).collect();
-        services.sort_by_key(|(link, _)| !routed.contains(link));
-        services.into_iter().flat_map(|(_, service)| Member::all_of(service)).collect()
+        let (routed, idle): (Vec<_>, Vec<_>) = self.ours(Role::BACKEND_SERVICE).partition(|(link, _)| routed.contains(link));
+        let mut members: Vec<Member> = routed.iter().flat_map(|(_, service)| Member::all_of(service)).collect();
+        let known: BTreeSet<String> = members.iter().map(|member| member.cluster().to_owned()).collect();
+        let others = idle.iter().flat_map(|(_, service)| Member::all_of(service));
+        members.extend(others.filter(|member| !known.contains(member.cluster())));
+        members
+    }
+
+    /// The health check of a backend service.
+    pub fn health_check_of(&self, service: &Value) -> Option<(&Link, &Value)> {
+        self.resources.get_key_value(&Link::parse(service.texts("healthChecks").next()?)?)
+    }
+
+    /// The certificates on our HTTPS proxy, in its order.
+    pub fn attached_certificates(&self) -> Vec<Link> {
+        let proxy = self.our(Role::HTTPS_PROXY);
+        proxy.into_iter().flat_map(|(_, proxy)| proxy.texts("sslCertificates")).filter_map(Link::parse).collect()
+    }
+
+    /// A rule that is not ours and listens on that address and port.
+    pub fn rival_rule(&self, ip: &str, port: u16) -> Option<(&Link, &Value)> {
+        self.all(Role::HTTP_RULE.collection).find(|(link, rule)| {
+            !self.owns(link)
+                && rule.text("IPAddress") == ip
+                && rule.text("IPProtocol") != "UDP"
+                && range_holds(rule.text("portRange"), port)
+        })
+    }
+
+    /// `EXTERNAL`, unless the balancer has been moved to another scheme by hand.
+    pub fn scheme_of(&self, role: Role) -> &str {
+        let played = self.owned().filter(|(link, _)| link.collection == role.collection);
+        played.map(|(_, resource)| resource.text("loadBalancingScheme")).find(|scheme| !scheme.is_empty()).unwrap_or("EXTERNAL")
     }
 
     pub fn uses_of(&self, group: &Link) -> &[GroupUse] {
@@ -154,4 +185,15 @@ impl Live {
     pub fn named_port(&self, group: &Link, name: &str) -> Option<u16> {
         self.get(group)?.items("namedPorts").iter().find(|port| port.text("name") == name)?.port("port")
     }
+}
+
+/// Whether `80` or `80-90` includes the port.
+pub fn range_holds(range: &str, port: u16) -> bool {
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    first.parse().is_ok_and(|first: u16| first <= port) && last.parse().is_ok_and(|last: u16| port <= last)
+}
+
+/// A certificate that Google manages serves only while it is `ACTIVE`, or until it expires after a failed renewal.
+pub fn is_certificate_usable(certificate: &Value) -> bool {
+    certificate.text("type") != "MANAGED" || matches!(certificate["managed"].text("status"), "ACTIVE" | "RENEWAL_FAILED")
 }

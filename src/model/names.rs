@@ -9,6 +9,10 @@ use super::{Json, Link, ObjectName, Port, Status, Target};
 pub const NAME_PATTERN: &str = "mci1-.*";
 /// Matches the instance groups of GKE's controller.
 pub const GROUP_PATTERN: &str = "k8s-ig.*";
+/// The description of the instance groups that we had to make. They belong to their cluster, not to one balancer.
+pub const OUR_GROUP_DESCRIPTION: &str = "Nodes of one Kubernetes cluster in one zone. Made by mci.";
+/// Where Google's proxies and health checks connect from.
+pub const GOOGLE_RANGES: [&str; 2] = ["130.211.0.0/22", "35.191.0.0/16"];
 const PREFIX: &str = "mci1-";
 const OWNER_PHRASE: &str = "kubernetes multicluster loadbalancer ";
 /// kubemci cuts a longer name here and adds `0`.
@@ -69,6 +73,12 @@ impl Balancer {
         self.link(role, &format!("{PREFIX}{}-{hash}", role.code))
     }
 
+    /// The rule for one network, in that network's project.
+    pub fn firewall_link(&self, network: &Link) -> Link {
+        let link = self.hashed_link(Role::FIREWALL, &format!("{} {}", self.project, network.name));
+        Link { project: network.project.clone(), ..link }
+    }
+
     fn link(&self, role: Role, stem: &str) -> Link {
         Link::global(&self.project, role.collection, &self.name_with(stem))
     }
@@ -105,7 +115,9 @@ impl Balancer {
             .name
             .split_once("--")
             .is_some_and(|(stem, _)| stem.starts_with(PREFIX) && self.name_with(stem) == link.name);
-        is_named_so && owner_of(resource).as_deref() == Some(&self.name)
+        // In a Shared VPC host, only the name tells our rule from that of another project's namesake.
+        let is_from_here = link.project == self.project || resource.link("network").is_some_and(|network| self.firewall_link(&network) == *link);
+        is_named_so && is_from_here && owner_of(resource).as_deref() == Some(&self.name)
     }
 
     /// The named port of a backend service. Each balancer has its own, so none can take away another's.

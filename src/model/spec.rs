@@ -4,17 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
-use super::{
-    Claim, FrontendConfig, HealthSettings, Ingress, Json, Link, Migration, ObjectName, Problem, Protocol,
-    Secret, Target,
-};
+use super::{FrontendConfig, HealthSettings, Ingress, Link, Member, Migration, ObjectName, Problem, Protocol, Secret, Target};
 
-pub const INSTANCE_GROUPS: &str = "instanceGroups";
-pub const ENDPOINT_GROUPS: &str = "networkEndpointGroups";
 /// Stands for the address until it has been reserved.
 pub const ADDRESS_TO_RESERVE: &str = "(to be reserved)";
-/// The zone of a member that stands for NEGs which GKE has yet to make.
-const ZONES_TO_COME: &str = "(zones to come)";
+/// The URL map path that matches every request.
+pub const EVERY_PATH: &str = "/*";
 
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
@@ -31,8 +26,11 @@ pub struct Spec {
     /// Under this name, an Ingress that kubemci wrote is deleted from the clusters that leave.
     pub ingress_name: Option<ObjectName>,
     pub migration: Option<Migration>,
-    pub balancing: Balancing,
+    /// The node tags of leaving clusters, for a firewall rule that unclaimed groups keep us from deriving whole.
+    pub leaving_tags: BTreeSet<String>,
     pub skip_firewall: bool,
+    /// Refer to new backend services from the URL map before they get routes; see `WARM_UP_HOST`.
+    pub warm_up: bool,
 }
 
 /// How much of the balancer a `Spec` speaks for. The rest is left as found.
@@ -72,29 +70,6 @@ pub enum Presence {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Rate,
-    Utilization,
-}
-
-impl Mode {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Rate => "RATE",
-            Self::Utilization => "UTILIZATION",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Balancing {
-    /// For groups on which nothing forces one.
-    pub mode: Option<Mode>,
-    /// Requests a second, per instance or endpoint.
-    pub max_rate: Option<f64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BackendKind {
     InstanceGroups,
     Negs,
@@ -105,18 +80,20 @@ pub enum BackendKind {
 pub struct BackendSpec {
     pub target: Target,
     pub service: Link,
+    /// `None` if it is not ours to change.
     pub health_check: Option<Link>,
-    pub kind: BackendKind,
+    /// Where the health check probes, if not on the serving port.
+    pub health_port: Option<u16>,
     pub protocol: Protocol,
     /// With instance groups only.
     pub port_name: Option<String>,
     pub members: Vec<Member>,
-    /// `None` leaves them as found.
-    pub settings: Option<BackendSettings>,
+    pub settings: BackendSettings,
     /// The backend service that has the routes now, if this one takes its place.
     pub replaces: Option<Link>,
 }
 
+/// What is absent is left as found.
 #[derive(Clone, Debug, Default)]
 pub struct BackendSettings {
     pub fields: Map<String, Value>,
@@ -135,49 +112,6 @@ pub enum IapSpec {
     OwnClient { id: String, secret: Secret },
 }
 
-/// One instance group or NEG in one backend service.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Member {
-    pub group: Link,
-    /// `None` for a group that kubemci attached and no cluster has claimed.
-    pub claim: Option<Claim>,
-    /// What the named port must stand for; `None` leaves it as found.
-    pub node_port: Option<u16>,
-    /// 0, or 0.1 to 1.
-    pub capacity: f64,
-}
-
-impl Member {
-    /// Reads an entry of a live backend service.
-    pub fn of(backend: &Value) -> Option<Self> {
-        // Rounded, because 0.1 comes back as 0.10000000149.
-        let capacity = (backend["capacityScaler"].as_f64().unwrap_or(1.0) * 1e6).round() / 1e6;
-        Some(Self { group: backend.link("group")?, claim: Claim::of(backend), node_port: None, capacity })
-    }
-
-    pub fn all_of(service: &Value) -> Vec<Self> {
-        service.items("backends").iter().filter_map(Self::of).collect()
-    }
-
-    /// Stands for a cluster's NEGs until their names are known.
-    pub fn awaited_group(project: &str, cluster: &str) -> Link {
-        Link::zonal(project, ZONES_TO_COME, ENDPOINT_GROUPS, cluster)
-    }
-
-    pub fn is_awaited(&self) -> bool {
-        self.group.zone() == Some(ZONES_TO_COME)
-    }
-
-    /// The cluster's name, or the group's while no cluster has claimed it.
-    pub fn cluster(&self) -> &str {
-        self.claim.as_ref().map_or(&self.group.name, |claim| &claim.cluster)
-    }
-
-    pub fn has_capacity(&self) -> bool {
-        self.capacity > 0.0
-    }
-}
-
 /// Everything in front of the backend services.
 #[derive(Clone, Debug)]
 pub struct Front {
@@ -189,8 +123,6 @@ pub struct Front {
     pub ip: String,
     pub ipv6: Option<String>,
     pub dns_name: Option<String>,
-    /// Refer to new backend services from the URL map before they get routes; see `WARM_UP_HOST`.
-    pub warm_up: bool,
 }
 
 /// Which backend service each request goes to.

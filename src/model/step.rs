@@ -196,6 +196,8 @@ pub struct HealthGate {
     pub members: Vec<Member>,
     /// They are new, so health is worth waiting for. Otherwise they must be healthy already.
     pub is_arrival: bool,
+    /// The URL map sends requests to the service already.
+    pub is_routed: bool,
 }
 
 /// How long to wait for what.

@@ -4,12 +4,12 @@ mod diff;
 mod order;
 mod writes;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use order::{Draft, Reliance};
 
 use crate::model::{
-    Action, FORMAT_VERSION, FieldChange, Gate, Kind, Link, Live, Member, Phase, Problem, Report, Role, Spec,
+    Action, FORMAT_VERSION, FieldChange, Gate, Json, Kind, Link, Live, Member, Phase, Problem, Report, Role, Spec,
     Step, Task, Verb, Wanted,
 };
 
@@ -46,9 +46,11 @@ pub fn plan(spec: &Spec, mut wanted: Wanted, live: &Live, report: &mut Report) -
     for goal in &wanted.goals {
         add(goal.kind, &goal.link, writes::towards(goal, live.get(&goal.link)));
     }
+    let strangers = strangers_using(live);
     let kept: BTreeSet<&Link> = wanted.goals.iter().map(|goal| &goal.link).collect();
     for (link, _) in live.owned().filter(|(link, _)| !kept.contains(link)) {
         if let Some(kind) = wanted.pruned.iter().find(|kind| kind.collection == link.collection) {
+            check_unused(kind, link, &strangers, report);
             add(kind, link, vec![writes::deletion(kind, link, Phase::Retire)]);
         }
     }
@@ -63,7 +65,7 @@ pub fn plan(spec: &Spec, mut wanted: Wanted, live: &Live, report: &mut Report) -
     }
 
     let mut steps = order::arrange(drafts, &wanted_reliance, &live_reliance);
-    if live.is_serving && !spec.backends.is_empty() {
+    if live.is_serving && spec.members().next().is_some() {
         settle_before_retiring(&mut steps);
     }
     name_clusters(&mut steps, spec, live);
@@ -85,6 +87,20 @@ fn check_ownership(wanted: &Wanted, live: &Live, report: &mut Report) {
     if let Some(status) = live.status().filter(|status| status.mci_version > FORMAT_VERSION) {
         let message = format!("a newer mci wrote this balancer, in format version {}", status.mci_version);
         report.error(Problem::new(message).hint("Upgrade mci."));
+    }
+}
+
+/// For each resource, one that links to it and is not ours.
+fn strangers_using(live: &Live) -> BTreeMap<Link, &Link> {
+    let front = [Role::HTTP_RULE, Role::HTTP_PROXY, Role::HTTPS_PROXY, Role::URL_MAP];
+    let strangers = front.iter().flat_map(|role| live.all(role.collection)).filter(|(link, _)| !live.owns(link));
+    strangers.flat_map(|(user, resource)| resource.references().into_iter().map(move |used| (used, user))).collect()
+}
+
+fn check_unused(kind: &Kind, link: &Link, strangers: &BTreeMap<Link, &Link>, report: &mut Report) {
+    if let Some(user) = strangers.get(link) {
+        let message = format!("{} {link} must go, but {}/{user} uses it and is not ours", kind.noun, user.collection);
+        report.error(Problem::new(message).hint(format!("Delete {user}, or point it elsewhere.")));
     }
 }
 

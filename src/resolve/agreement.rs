@@ -1,0 +1,48 @@
+//! One value from clusters that must agree.
+
+use crate::model::{Problem, Report, listed};
+
+/// The value that every cluster has. `show` describes one in the error if they differ.
+pub fn agreed<'a, T: PartialEq>(
+    what: &str,
+    values: impl IntoIterator<Item = (&'a str, T)>,
+    show: impl Fn(&T) -> Option<String>,
+    report: &mut Report,
+) -> Option<T> {
+    let mut camps: Vec<(T, Vec<&str>)> = Vec::new();
+    for (cluster, value) in values {
+        match camps.iter_mut().find(|(known, _)| *known == value) {
+            Some((_, clusters)) => clusters.push(cluster),
+            None => camps.push((value, vec![cluster])),
+        }
+    }
+    if camps.len() > 1 {
+        let sides = camps.iter().enumerate().map(|(index, (value, clusters))| {
+            let shown = show(value).unwrap_or_else(|| if index == 0 { "one version" } else { "another" }.into());
+            format!("{shown} in {}", listed(clusters))
+        });
+        let message = format!("the clusters disagree on {what}: {}", sides.collect::<Vec<_>>().join("; "));
+        report.error(Problem::new(message).hint("One balancer serves them all, so make it the same everywhere."));
+    }
+    camps.into_iter().next().map(|(value, _)| value)
+}
+
+/// A settings object from the file, else from the clusters that have it, which must agree.
+pub fn from_file_or_clusters<'a, T: PartialEq>(
+    what: &str,
+    in_file: Option<&'a T>,
+    in_clusters: impl IntoIterator<Item = (&'a str, Option<&'a T>)>,
+    report: &mut Report,
+) -> Option<&'a T> {
+    if in_file.is_some() {
+        return in_file;
+    }
+    let show = |object: &Option<&T>| object.is_none().then(|| "missing".to_owned());
+    let copies: Vec<_> = in_clusters.into_iter().collect();
+    if copies.iter().all(|(_, object)| object.is_none()) {
+        let hint = "Put it in the Ingress's file, or apply it to every cluster.";
+        report.error(Problem::new(format!("the {what} is neither in the file nor in any cluster")).hint(hint));
+        return None;
+    }
+    agreed(&format!("the {what}"), copies, show, report).flatten()
+}

@@ -1,0 +1,101 @@
+//! Clusters join or leave, and all else stays as found.
+
+use super::backends::{kind_of, natural_kind};
+use super::members::{self, Exposure};
+use super::sites::{self, Site};
+use super::{as_found, balancing, choose, settings, under_way};
+use crate::model::{
+    BackendKind, BackendSpec, Extent, HealthCheck, Joining, Json, Leaving, Live, Member, Presence, Problem, Report, Spec,
+    shell_word,
+};
+
+pub fn add(joining: &Joining, live: &Live, report: &mut Report) -> Spec {
+    let mut spec = as_found(Extent::Clusters, live, report);
+    let sites = sites::locate(live, report);
+    for site in &sites {
+        let is_namesake = |member: &Member| member.claim.is_some() && member.cluster() == site.name && !site.holds(member);
+        if spec.members().any(is_namesake) {
+            let problem = site.problem("another cluster is attached under this name; was it deleted and made again?");
+            report.error(problem.hint(format!(
+                "Remove the old one first, with `mci remove-clusters {} --kubecontexts {}`.",
+                shell_word(&live.balancer.name),
+                shell_word(&site.name)
+            )));
+        }
+        if joining.drained && site.attached.as_ref().is_some_and(Member::has_capacity) {
+            report.warn(site.problem("it is attached already, and keeps its capacity").hint("`mci drain` stops its traffic."));
+        }
+    }
+    let routed = live.routed_services();
+    for backend in spec.backends.iter_mut().filter(|backend| routed.contains(&backend.service)) {
+        join(backend, &sites, joining.drained, live, report);
+    }
+    let is_joining = |member: &Member| sites.iter().any(|site| site.holds(member));
+    balancing::choose(&mut spec.backends, joining.balancing, is_joining, live, report);
+    spec.cluster_names.extend(sites.iter().map(|site| site.name.clone()));
+    spec.groups_to_fill = sites::groups_to_fill(&sites, &spec.backends, live, report);
+    spec.presence = members::presence(&sites, &spec.backends);
+    spec.ingress = joining.ingress.clone();
+    spec
+}
+
+fn join(backend: &mut BackendSpec, sites: &[Site], drained: bool, live: &Live, report: &mut Report) {
+    let Some(service) = live.get(&backend.service) else { return };
+    let exposures: Vec<Exposure> = sites.iter().filter_map(|site| report.take(Exposure::find(site, &backend.target))).collect();
+    let kind = kind_of(service).unwrap_or_else(|| natural_kind(&exposures));
+    let check = live.health_check_of(service);
+    backend.health_check = check.map(|(link, _)| link.clone()).filter(|link| live.owns(link));
+    backend.health_port = settings::health_port_as_found(service, live);
+
+    let found = std::mem::take(&mut backend.members);
+    // Should the port name have to change, the others need it too.
+    let staying = found.iter().filter(|member| !sites.iter().any(|site| site.holds(member)));
+    let with_port = |member: &Member| Member { node_port: live.named_port(&member.group, service.text("portName")), ..member.clone() };
+    backend.members = staying.map(with_port).collect();
+    for exposure in &exposures {
+        check_fit(exposure, backend, check.and_then(|(_, check)| HealthCheck(check).path()), report);
+        let mut members = report.take(exposure.members(kind, backend.health_port, &found, true, live)).unwrap_or_default();
+        if drained && exposure.site.attached.is_none() {
+            members.iter_mut().for_each(|member| member.capacity = 0.0);
+        }
+        backend.members.extend(members);
+    }
+    backend.port_name = (kind == BackendKind::InstanceGroups).then(|| members::port_name(backend, live));
+}
+
+fn check_fit(exposure: &Exposure, backend: &BackendSpec, checked_path: Option<&str>, report: &mut Report) {
+    let (target, protocol) = (&backend.target, exposure.port.protocol);
+    if protocol != backend.protocol {
+        let message = format!("{target} speaks {}, but the balancer {}", protocol.as_str(), backend.protocol.as_str());
+        report.error(exposure.site.problem(message).hint("Give the Service the same app-protocols annotation as in the other clusters."));
+    }
+    let has_config = exposure.service.settings.backend_config(&exposure.port.name, exposure.port.number).is_some();
+    if let Some((probe, checked)) = exposure.port.probe.as_ref().zip(checked_path).filter(|(probe, checked)| probe.path != *checked && !has_config) {
+        let message = format!("the readiness probe of {target} asks for {}, but the health check for {checked}", probe.path);
+        report.warn(exposure.site.problem(message).hint("The cluster gets traffic only if the health check's path answers 200."));
+    }
+}
+
+pub fn remove(leaving: &Leaving, live: &Live, report: &mut Report) -> Spec {
+    let mut spec = as_found(Extent::Clusters, live, report);
+    if !report.errors.is_empty() {
+        return spec;
+    }
+    let chosen = choose(&leaving.clusters, live, report);
+    if let Some(migration) = &spec.migration
+        && let Some(name) = [&migration.from, &migration.to].into_iter().find(|name| chosen.names.contains(*name))
+    {
+        report.error(under_way(migration, live, &format!("{name} cannot be removed")));
+    }
+    spec.backends.iter_mut().for_each(|backend| backend.members.retain(|member| !chosen.holds(member)));
+    if !chosen.groups.is_empty() && spec.members().next().is_none() && !leaving.may_be_last {
+        report.error(Problem::new(
+            "This will remove the ingress from all clusters. Use `mci delete` to delete the load balancer, or --force to keep it with no clusters",
+        ));
+    }
+    spec.cluster_names.retain(|name| !chosen.names.contains(name));
+    spec.presence = chosen.contexts.into_iter().map(|context| (context, Presence::Leaving)).collect();
+    spec.ingress_name = leaving.ingress.clone().or(spec.ingress_name);
+    spec.leaving_tags = chosen.tags;
+    spec
+}

@@ -1,0 +1,133 @@
+//! Backend services: attach and raise first, then lower, and detach last.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::model::{
+    BackendSpec, Change, Compare, Field, Goal, IapSpec, Json, Kind, Link, Live, Member, Phase, Problem, Role, Spec, Wanted,
+};
+
+pub static KIND: Kind = Kind::new(
+    Role::BACKEND_SERVICE.collection,
+    "backend service",
+    &[
+        Field("backends", Compare::Keyed("group"), Change::Patch),
+        Field("iap", Compare::WithSecret("oauth2ClientSecret"), Change::Patch),
+        Field("securityPolicy", Compare::Value, Change::OnlyByCall("setSecurityPolicy")),
+    ],
+);
+
+/// What a replacement does not copy: the server's fields, and those that it gets from its own `BackendSpec`.
+const NOT_INHERITED: [&str; 15] = [
+    "backends",
+    "creationTimestamp",
+    "description",
+    "edgeSecurityPolicy",
+    "fingerprint",
+    "healthChecks",
+    "iap",
+    "id",
+    "kind",
+    "name",
+    "port",
+    "portName",
+    "securityPolicy",
+    "selfLink",
+    "usedBy",
+];
+
+pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
+    let routed = live.routed_services();
+    let scheme = live.scheme_of(Role::BACKEND_SERVICE);
+    for backend in &spec.backends {
+        let found = live.get(&backend.service).unwrap_or(&Value::Null);
+        let replaced = backend.replaces.as_ref().and_then(|link| live.get(link));
+        let mut defaults = replaced.cloned().unwrap_or_else(|| json!({"loadBalancingScheme": scheme}));
+        NOT_INHERITED.iter().for_each(|field| defaults.unset(field));
+        defaults.set("description", live.balancer.target_description(Role::BACKEND_SERVICE, &backend.target));
+        defaults.set("protocol", backend.protocol.as_str());
+
+        let is_serving = live.is_serving && routed.contains(&backend.service);
+        let (mut first, mut last) = settings(backend, found, is_serving);
+        let mut stages = entry_stages(backend, found, is_serving);
+        first.set("backends", stages.remove(&Phase::Build));
+        stages.remove(&Phase::Retire).into_iter().for_each(|entries| last.set("backends", entries));
+
+        let mut goal = Goal::new(&KIND, backend.service.clone(), defaults).stage(Phase::Build, first);
+        if let Some(entries) = stages.remove(&Phase::Shift) {
+            goal = goal.stage(Phase::Shift, json!({"backends": entries}));
+        }
+        goal.awaits = backend.members.iter().any(Member::is_awaited).then_some("the NEGs' names");
+        wanted.goals.push(goal.stage(Phase::Retire, last));
+
+        let keeps_iap = backend.settings.iap.as_ref().is_some_and(|iap| *iap != IapSpec::Off);
+        if live.is_serving && keeps_iap && replaced.is_some_and(|replaced| replaced["iap"]["enabled"] == true) {
+            wanted.outages.push(Problem::new(format!(
+                "{} gets a new backend service, and with it a new IAP audience; apps that check the old one will refuse requests",
+                backend.target
+            )));
+        }
+    }
+}
+
+/// The fields to set first, and those that take protection away and so wait until the routes are as declared.
+fn settings(backend: &BackendSpec, found: &Value, is_serving: bool) -> (Value, Value) {
+    let settings = &backend.settings;
+    let mut first = Value::Object(settings.fields.clone());
+    let mut last = json!({});
+    backend.health_check.iter().for_each(|check| first.set("healthChecks", json!([check])));
+    backend.port_name.iter().for_each(|name| first.set("portName", name.as_str()));
+    match settings.security_policy.as_deref() {
+        Some("") => last.set("securityPolicy", ""),
+        Some(name) => first.set("securityPolicy", Link::global(&backend.service.project, "securityPolicies", name).url()),
+        None => {}
+    }
+    match &settings.iap {
+        Some(IapSpec::OwnClient { id, secret }) => {
+            first.set("iap", json!({"enabled": true, "oauth2ClientId": id, "oauth2ClientSecret": secret.expose()}));
+        }
+        Some(IapSpec::GoogleClient) if found["iap"].text("oauth2ClientId").trim().is_empty() => first.set("iap", json!({"enabled": true})),
+        // A single space is how Google is told to forget a stored client.
+        Some(IapSpec::GoogleClient) => first.set("iap", json!({"enabled": true, "oauth2ClientId": " ", "oauth2ClientSecret": " "})),
+        Some(IapSpec::Off) if is_serving && found["iap"]["enabled"] == true => {
+            last.set("iap", json!({"enabled": false}));
+            // CDN cannot be on while IAP is.
+            for field in ["enableCDN", "cdnPolicy"].into_iter().filter(|field| settings.fields.contains_key(*field)) {
+                last.set(field, first[field].clone());
+                first.unset(field);
+            }
+        }
+        Some(IapSpec::Off) => first.set("iap", json!({"enabled": false})),
+        None => {}
+    }
+    (first, last)
+}
+
+/// The list of backends after Build, and after each later phase that changes it.
+fn entry_stages(backend: &BackendSpec, found: &Value, is_serving: bool) -> BTreeMap<Phase, Vec<Value>> {
+    let mut leaving: BTreeMap<Link, &Value> =
+        found.items("backends").iter().filter_map(|entry| Some((entry.link("group")?, entry))).collect();
+    let (mut raised, mut last) = (Vec::new(), Vec::new());
+    for member in &backend.members {
+        let before = leaving.remove(&member.group);
+        let entry = member.to_entry(before);
+        let is_lowered = |before: &&Value| Member::of(before).is_some_and(|before| member.capacity < before.capacity);
+        raised.push(before.filter(is_lowered).unwrap_or(&entry).clone());
+        last.push(entry);
+    }
+    if !is_serving || (leaving.is_empty() && raised == last) {
+        return BTreeMap::from([(Phase::Build, last)]);
+    }
+    raised.extend(leaving.values().copied().cloned());
+    let mut stages = BTreeMap::from([(Phase::Build, raised)]);
+    // With nothing left to take the traffic, a drain would gain nothing, and Google refuses it for an only backend.
+    if !last.is_empty() {
+        let drained = leaving.values().filter_map(|entry| Some(Member { capacity: 0.0, ..Member::of(entry)? }.to_entry(Some(entry))));
+        stages.insert(Phase::Shift, last.iter().cloned().chain(drained).collect());
+    }
+    if !leaving.is_empty() {
+        stages.insert(Phase::Retire, last);
+    }
+    stages
+}

@@ -1,0 +1,53 @@
+//! The Endpoints name that points at the balancer.
+
+use std::collections::BTreeSet;
+
+use crate::model::{
+    ADDRESS_TO_RESERVE, Action, DnsState, Live, Phase, Problem, Report, Role, Spec, Step, Task, Verb, Wanted,
+};
+
+pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) {
+    let current = spec.front().and_then(|front| Some((front.dns_name.as_ref()?, &front.ip)));
+    if let Some((name, ip)) = current {
+        wanted.chains.extend(report.take(point(name, ip, live)).flatten().map(|step| vec![step.into()]));
+    }
+    let status = live.status().unwrap_or_default();
+    let known = status.dns_names_made.iter().chain(&status.dns_name);
+    for name in known.filter(|name| Some(*name) != current.map(|(name, _)| name)).collect::<BTreeSet<_>>() {
+        let left = |why: &str| Problem::new(format!("the DNS name {name} is left as it is: {why}"));
+        match live.dns.get(name) {
+            _ if !status.dns_names_made.contains(name) => report.warn(left("mci did not make it")),
+            Some(DnsState::DnsOnly { target }) if target.as_ref().is_none_or(|target| *target == status.ip) => {
+                // Before the status that remembers it goes, and before a stranger can get the address.
+                let phase = if spec.front().is_some() { Phase::Record } else { Phase::Retire };
+                let step = Step::new(phase, Verb::Delete, format!("DNS name {name}"), Action::DeleteDns { name: name.clone() });
+                let step = Step { needs_force: live.is_serving, ..step };
+                let task = Task::from(step).before(&live.link_for(Role::URL_MAP)).before(&live.link_for(Role::ADDRESS));
+                wanted.chains.push(vec![task]);
+            }
+            Some(DnsState::DnsOnly { .. }) => report.warn(left("it points elsewhere now")),
+            Some(DnsState::Api { .. }) => report.warn(left("it describes an API now")),
+            Some(DnsState::NotVisible) | None => report.warn(left("it is deleted already, or you may not see it")),
+        }
+    }
+}
+
+fn point(name: &str, ip: &str, live: &Live) -> Result<Option<Step>, Problem> {
+    let (verb, target) = match live.dns.get(name) {
+        Some(DnsState::DnsOnly { target } | DnsState::Api { target }) if target.as_deref() == Some(ip) => return Ok(None),
+        Some(DnsState::Api { .. }) => {
+            return Err(Problem::new(format!("{name} is a real API, whose configuration a rollout would wipe"))
+                .hint("Choose another name, or set the target under x-google-endpoints in that API's own document."));
+        }
+        Some(DnsState::DnsOnly { target }) => (Verb::Update, target.clone()),
+        Some(DnsState::NotVisible) | None => (Verb::Create, None),
+    };
+    let action = Action::PointDns { name: name.into(), ip: ip.into() };
+    // An undeleted name comes back with its old address; finishing that needs no --force.
+    let is_being_made = live.status().is_some_and(|status| status.dns_names_made.contains(name));
+    Ok(Some(Step {
+        needs_force: target.is_some() && !is_being_made,
+        awaits: (ip == ADDRESS_TO_RESERVE).then_some("the address"),
+        ..Step::new(Phase::Record, verb, format!("DNS name {name}"), action).changing("target", target, ip)
+    }))
+}

@@ -1,0 +1,178 @@
+//! One firewall rule for each network: widened before backends attach, narrowed after they leave.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::model::{
+    Balancer, Change, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Phase, Problem, Report, Role, Spec, Wanted, shell_word,
+};
+
+static KIND: Kind = Kind {
+    supports: &[Role::BACKEND_SERVICE.collection],
+    ..Kind::new(
+        Role::FIREWALL.collection,
+        "firewall rule",
+        &[
+            Field("allowed", Compare::Meaning(allowed_ports), Change::Patch),
+            Field("sourceRanges", Compare::Set, Change::Patch),
+            Field("targetTags", Compare::Set, Change::Patch),
+        ],
+    )
+};
+
+#[derive(Clone, Default)]
+struct Opening {
+    tags: BTreeSet<String>,
+    ports: BTreeSet<String>,
+}
+
+pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) {
+    if spec.skip_firewall {
+        return;
+    }
+    let mut rules: BTreeMap<Link, (&Link, &Value)> = BTreeMap::new();
+    for (link, rule) in live.ours(Role::FIREWALL) {
+        if let Some(network) = rule.link("network") {
+            rules.entry(network).or_insert((link, rule));
+        }
+    }
+    let mut needed = needed(spec, report);
+    // What groups of unknown clusters need is unknown too, so their rule loses only what is surely a leaver's.
+    if spec.members().any(|member| member.claim.is_none()) {
+        for (network, (_, rule)) in &rules {
+            let (found, opening) = (Opening::of(rule), needed.entry(network.clone()).or_default());
+            opening.tags.extend(found.tags.difference(&spec.leaving_tags).cloned());
+            if !found.is_bounded() {
+                opening.tags.clear();
+            }
+            opening.ports.extend(found.ports);
+        }
+    }
+    check_readable(&needed, live, report);
+
+    let mut named = BTreeSet::new();
+    for (network, opening) in needed {
+        let found = rules.get(&network);
+        let link = found.map_or_else(|| new_link(&network, &mut named, live), |(link, _)| (*link).clone());
+        let found = found.map(|(_, rule)| *rule);
+        let defaults = json!({"description": live.balancer.description(Role::FIREWALL), "direction": "INGRESS", "network": network});
+        let mut goal = Goal::new(&KIND, link, defaults);
+        if opening.is_bounded() {
+            let widest = found.filter(|_| live.is_serving).map_or_else(|| opening.clone(), |rule| Opening::of(rule).with(&opening));
+            goal.if_denied = Some(ask_administrator(&goal.link, &network, &widest, found.is_some(), live));
+            let rule = found.unwrap_or(&Value::Null);
+            let mut first = widest.fields(rule);
+            // kubemci could leave a rule open to every VM. Naming tags narrows that.
+            if live.is_serving && found.is_some_and(|rule| rule.items("targetTags").is_empty()) {
+                first.unset("targetTags");
+            }
+            goal = goal.stage(Phase::Build, first).stage(Phase::Retire, opening.fields(rule));
+        }
+        wanted.goals.push(goal);
+    }
+    wanted.pruned.push(&KIND);
+}
+
+fn needed(spec: &Spec, report: &mut Report) -> BTreeMap<Link, Opening> {
+    let mut needed: BTreeMap<Link, Opening> = BTreeMap::new();
+    for claim in spec.members().filter_map(|member| member.claim.as_ref()) {
+        let Some(network) = claim.network().filter(|_| !claim.tag.is_empty()) else {
+            let problem = Problem::new("its nodes have no network tag that is clearly the cluster's, so no firewall rule can aim at them");
+            report.error(problem.in_cluster(&claim.cluster).hint("Open the ports yourself, and pass --skip-firewall."));
+            continue;
+        };
+        let opening = needed.entry(network).or_default();
+        opening.tags.insert(claim.tag.clone());
+        opening.ports.extend(claim.ports.iter().map(u16::to_string));
+    }
+    needed
+}
+
+fn check_readable(needed: &BTreeMap<Link, Opening>, live: &Live, report: &mut Report) {
+    let attached: BTreeSet<Link> = live.members().iter().filter_map(|member| member.claim.as_ref()?.network()).collect();
+    for (project, problem) in &live.unreadable_firewalls {
+        let mut networks = needed.iter().filter(|(network, _)| network.project == *project).peekable();
+        let is_relevant = attached.iter().any(|network| network.project == *project) || (needed.is_empty() && *project == live.balancer.project);
+        if networks.peek().is_none() && is_relevant {
+            let hint = problem.hint.as_deref().unwrap_or_default();
+            report.error(problem.clone().hint(format!("{hint} With --skip-firewall, mci leaves firewall rules alone.").trim()));
+        }
+        let mut named = BTreeSet::new();
+        for (network, opening) in networks {
+            let link = new_link(network, &mut named, live);
+            report.error(problem.clone().hint(ask_administrator(&link, network, opening, false, live)));
+        }
+    }
+}
+
+/// kubemci's name if it is free. Never in a host project, whose service projects may have balancers of one name.
+fn new_link(network: &Link, named: &mut BTreeSet<Link>, live: &Live) -> Link {
+    let link = live.balancer.kubemci_link(Role::FIREWALL, None);
+    let is_free = network.project == link.project && !Balancer::is_cut(&link) && live.get(&link).is_none();
+    if is_free && named.insert(link.clone()) { link } else { live.balancer.firewall_link(network) }
+}
+
+fn ask_administrator(link: &Link, network: &Link, opening: &Opening, exists: bool, live: &Live) -> String {
+    let joined = |items: Vec<String>| shell_word(&items.join(","));
+    let start = match exists {
+        true => format!("update {}", link.name),
+        false => format!(
+            "create {} --network {} --description {}",
+            link.name,
+            shell_word(&network.name),
+            shell_word(&live.balancer.description(Role::FIREWALL))
+        ),
+    };
+    format!(
+        "Get roles/compute.securityAdmin in project {project}, or have its administrator run this and then pass --skip-firewall:\n\
+         gcloud compute firewall-rules {start} --project {project} --source-ranges {} --allow {} --target-tags {}",
+        GOOGLE_RANGES.join(","),
+        joined(opening.ports.iter().map(|port| format!("tcp:{port}")).collect()),
+        joined(opening.tags.iter().cloned().collect()),
+        project = shell_word(&link.project),
+    )
+}
+
+impl Opening {
+    fn of(rule: &Value) -> Self {
+        let tcp = rule.items("allowed").iter().filter(|entry| is_tcp(entry));
+        Self {
+            tags: rule.texts("targetTags").map(Into::into).collect(),
+            ports: tcp.flat_map(|entry| entry.texts("ports")).map(Into::into).collect(),
+        }
+    }
+
+    fn with(mut self, other: &Self) -> Self {
+        self.tags.extend(other.tags.iter().cloned());
+        self.ports.extend(other.ports.iter().cloned());
+        self
+    }
+
+    /// Google reads an empty list as everything, so such an opening is never written.
+    fn is_bounded(&self) -> bool {
+        !self.tags.is_empty() && !self.ports.is_empty()
+    }
+
+    /// Ranges and protocols that were added by hand stay.
+    fn fields(&self, found: &Value) -> Value {
+        let others = found.items("allowed").iter().filter(|entry| !is_tcp(entry)).cloned();
+        json!({
+            "allowed": others.chain([json!({"IPProtocol": "tcp", "ports": self.ports})]).collect::<Vec<_>>(),
+            "sourceRanges": found.texts("sourceRanges").chain(GOOGLE_RANGES).collect::<BTreeSet<_>>(),
+            "targetTags": self.tags,
+            "disabled": false,
+        })
+    }
+}
+
+fn is_tcp(entry: &Value) -> bool {
+    matches!(entry.text("IPProtocol"), "tcp" | "6")
+}
+
+fn allowed_ports(rule: &Value) -> BTreeMap<String, Value> {
+    let ports = Opening::of(rule).ports;
+    let is_open = rule.items("allowed").iter().any(|entry| is_tcp(entry) && entry.items("ports").is_empty());
+    let shown = if is_open { Some(json!("all")) } else { (!ports.is_empty()).then(|| json!(ports)) };
+    shown.map(|ports| ("allowed TCP ports".to_owned(), ports)).into_iter().collect()
+}

@@ -1,0 +1,63 @@
+//! What must be true before traffic moves, and the moves that cannot be made safely.
+
+use std::collections::BTreeSet;
+
+use super::{health_check, routes};
+use crate::model::{
+    BackendSpec, Extent, Gate, HealthCheck, HealthGate, Json, Link, Live, Member, Phase, Problem, Role, Spec, Step, Task,
+    Wanted,
+};
+
+pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
+    let is_last_cluster_leaving = matches!(spec.extent, Extent::Clusters) && spec.members().next().is_none();
+    if !live.is_serving || is_last_cluster_leaving {
+        return;
+    }
+    let routed = live.routed_services();
+    let url_map = live.our(Role::URL_MAP);
+    let gaining = spec.front().zip(url_map).map(|(front, (_, map))| routes::gaining_requests(&front.routing, map)).unwrap_or_default();
+    for backend in &spec.backends {
+        let found = live.get(&backend.service).map(Member::all_of).unwrap_or_default();
+        let survivors: Vec<Member> = backend.members.iter().filter(|member| member.has_capacity()).cloned().collect();
+        let is_among = |member: &Member, others: &[Member]| others.iter().any(|other| other.group == member.group);
+        let is_routed = routed.contains(&backend.service);
+        let loses = is_routed && found.iter().any(|member| member.has_capacity() && !is_among(member, &survivors));
+        let gains = gaining.contains(&backend.service);
+        if !loses && !gains {
+            continue;
+        }
+        if survivors.is_empty() {
+            let problem = Problem::new(format!("{} would have no capacity in any cluster", backend.target));
+            wanted.outages.push(problem.hint("Undrain or add another cluster first."));
+            continue;
+        }
+        let is_arrival = !is_routed || survivors.iter().any(|member| !is_among(member, &found));
+        let gate = HealthGate { service: backend.service.clone(), target: backend.target.clone(), members: survivors, is_arrival, is_routed };
+        let mut task = Task::from(Step::gate(Phase::Shift, Gate::Healthy(gate))).before(&backend.service);
+        task.before.extend(url_map.filter(|_| gains).map(|(link, _)| link.clone()));
+        wanted.chains.push(vec![task]);
+    }
+    settle_before_rewiring(spec, &routed, live, wanted);
+}
+
+/// A serving backend may use another port name, or probe another port, only once the proxies know of it.
+fn settle_before_rewiring(spec: &Spec, routed: &BTreeSet<Link>, live: &Live, wanted: &mut Wanted) {
+    let is_rewired = |backend: &&BackendSpec| {
+        let Some(service) = live.get(&backend.service).filter(|_| routed.contains(&backend.service)) else { return false };
+        let check = backend.health_check.as_ref().and_then(|link| live.get(link));
+        let probed = check.map(|check| HealthCheck(check).fixed_port());
+        backend.port_name.as_ref().is_some_and(|name| name != service.text("portName"))
+            || probed.is_some_and(|fixed| fixed != health_check::port_to_probe(backend, fixed))
+    };
+    let rewired: Vec<&BackendSpec> = spec.backends.iter().filter(is_rewired).collect();
+    if rewired.is_empty() {
+        return;
+    }
+    let groups: BTreeSet<&Link> = rewired.iter().flat_map(|backend| &backend.members).map(|member| &member.group).collect();
+    let firewalls = live.ours(Role::FIREWALL).map(|(link, _)| link);
+    wanted.chains.push(vec![Task {
+        step: Step::gate(Phase::Build, Gate::Settled),
+        after: groups.into_iter().chain(firewalls).cloned().collect(),
+        before: rewired.iter().flat_map(|backend| backend.health_check.iter().chain([&backend.service])).cloned().collect(),
+    }]);
+}

@@ -1,0 +1,95 @@
+//! Instance groups belong to their clusters. We add named ports, and make and fill a group only where none exists.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::model::{
+    Action, Change, Compare, ComputeWrite, Field, Goal, INSTANCE_GROUPS, Json, Kind, Link, Live, OUR_GROUP_DESCRIPTION,
+    Phase, Spec, Step, Task, Verb, Wanted, counted, gke_port_name,
+};
+
+static KIND: Kind = Kind {
+    is_shared: true,
+    ..Kind::new(INSTANCE_GROUPS, "instance group", &[Field("namedPorts", Compare::Meaning(ports_by_name), Change::GuardedCall("setNamedPorts"))])
+};
+
+const INSTANCES_PER_CALL: usize = 500;
+
+#[derive(Default)]
+struct Needs<'a> {
+    /// `None` keeps a name as it is.
+    ports: BTreeMap<String, Option<u16>>,
+    services: Vec<&'a Link>,
+}
+
+pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
+    let mut groups: BTreeMap<&Link, Needs> = live.all(INSTANCE_GROUPS).map(|(link, _)| (link, Needs::default())).collect();
+    for backend in &spec.backends {
+        let Some(name) = &backend.port_name else { continue };
+        for member in &backend.members {
+            let needs = groups.entry(&member.group).or_default();
+            needs.services.push(&backend.service);
+            needs.ports.insert(name.clone(), member.node_port);
+            // GKE's controller looks for a port by number, and would never add its own name beside ours.
+            needs.ports.extend(member.node_port.map(|port| (gke_port_name(port), Some(port))));
+        }
+    }
+    for (link, needs) in groups {
+        let found = live.get(link);
+        if found.is_none() && !spec.groups_to_fill.contains_key(link) {
+            continue;
+        }
+        let added = with_ports(found.map_or(&[], |group| group.items("namedPorts")), &needs);
+        let kept: Vec<&Value> = added.iter().filter(|port| !is_stale(port.text("name"), link, &needs, live)).collect();
+        let goal = Goal::new(&KIND, link.clone(), json!({"description": OUR_GROUP_DESCRIPTION}));
+        wanted.goals.push(goal.stage(Phase::Build, json!({"namedPorts": added})).stage(Phase::Retire, json!({"namedPorts": kept})));
+        if let Some(vms) = spec.groups_to_fill.get(link) {
+            wanted.chains.push(filling(link, vms, &needs, live));
+        }
+    }
+}
+
+fn with_ports(found: &[Value], needs: &Needs) -> Vec<Value> {
+    let missing: BTreeMap<&str, u16> = (needs.ports.iter())
+        .filter_map(|(name, port)| Some((name.as_str(), (*port)?)))
+        .filter(|(name, port)| !found.iter().any(|entry| entry.text("name") == *name && entry.port("port") == Some(*port)))
+        .collect();
+    let kept = found.iter().filter(|entry| !missing.contains_key(entry.text("name"))).cloned();
+    kept.chain(missing.iter().map(|(name, port)| json!({"name": name, "port": port}))).collect()
+}
+
+/// A name of ours that no backend service will use, as far as all of them could be seen.
+fn is_stale(name: &str, group: &Link, needs: &Needs, live: &Live) -> bool {
+    name.starts_with(&live.balancer.port_name_prefix())
+        && !needs.ports.contains_key(name)
+        && live.blind_spot(group).is_none()
+        && !live.uses_of(group).iter().any(|user| user.port_name == name && !live.owns(&user.service))
+}
+
+fn filling(group: &Link, vms: &BTreeSet<Link>, needs: &Needs, live: &Live) -> Vec<Task> {
+    let present = live.group_members.get(group);
+    let missing: Vec<&Link> = vms.iter().filter(|vm| present.is_none_or(|present| !present.contains(vm))).collect();
+    let task = |vms: &[&Link]| {
+        let instances: Vec<Value> = vms.iter().map(|vm| json!({"instance": vm})).collect();
+        let write = ComputeWrite::Call("addInstances", json!({"instances": instances}));
+        let action = Action::Compute { link: group.clone(), write, read_back: false, if_denied: None };
+        let step = Step::new(Phase::Build, Verb::Update, format!("members of instance group {group}"), action);
+        Task {
+            step: step.changing("instances", Value::Null, counted(vms.len(), "more node")),
+            after: vec![group.clone()],
+            before: needs.services.iter().copied().cloned().collect(),
+        }
+    };
+    missing.chunks(INSTANCES_PER_CALL).map(task).collect()
+}
+
+/// One name may stand for several ports.
+fn ports_by_name(group: &Value) -> BTreeMap<String, Value> {
+    let mut ports: BTreeMap<String, Vec<Value>> = BTreeMap::new();
+    for entry in group.items("namedPorts") {
+        ports.entry(format!("namedPorts[{}]", entry.text("name"))).or_default().push(entry["port"].clone());
+    }
+    let shown = |mut ports: Vec<Value>| if ports.len() == 1 { ports.remove(0) } else { ports.into() };
+    ports.into_iter().map(|(name, ports)| (name, shown(ports))).collect()
+}

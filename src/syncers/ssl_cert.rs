@@ -1,0 +1,105 @@
+//! Certificates. They cannot change, so a name holds a hash of the content, and rotation is insert, repoint, prune.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::model::{
+    Certificate, Change, Compare, Field, Front, Goal, Json, Kind, Link, Live, Phase, Problem, Report, Role, Wanted,
+    is_certificate_usable, listed,
+};
+
+pub static KIND: Kind = Kind::new(
+    Role::CERTIFICATE.collection,
+    "certificate",
+    &[Field("certificate", Compare::Hidden, Change::Replace), Field("privateKey", Compare::Hidden, Change::Replace)],
+);
+
+const MOST_ON_A_PROXY: usize = 15;
+
+/// What the HTTPS proxy should have.
+pub struct Attached {
+    pub links: Vec<Link>,
+    /// Every declared certificate can be served, or an earlier one stands in.
+    pub is_usable: bool,
+    /// A managed certificate takes over from an earlier one.
+    pub is_handover: bool,
+}
+
+pub fn want(front: &Front, live: &Live, wanted: &mut Wanted, report: &mut Report) -> Attached {
+    let mut declared: Vec<Link> = Vec::new();
+    let mut pending = Vec::new();
+    for certificate in &front.certificates {
+        let (link, body) = locate(certificate, live, report);
+        if declared.contains(&link) {
+            continue;
+        }
+        let found = live.get(&link);
+        if found.map_or(body["type"] == "MANAGED", |found| !is_certificate_usable(found)) {
+            report.warn(not_active(&link, found));
+            pending.push(link.clone());
+        }
+        if found.is_none() && !body.is_null() {
+            wanted.goals.push(Goal::new(&KIND, link.clone(), body).stage(Phase::Build, json!({})));
+        }
+        declared.push(link);
+    }
+
+    let mut earlier = live.attached_certificates();
+    earlier.retain(|link| !declared.contains(link) && live.get(link).is_none_or(is_certificate_usable));
+    let has_managed = declared.iter().any(|link| live.get(link).is_some_and(|found| found.text("type") == "MANAGED"));
+    let is_handover = has_managed && pending.is_empty() && !earlier.is_empty();
+    let is_usable = pending.is_empty() || !earlier.is_empty();
+    let mut links = declared;
+    if !pending.is_empty() && !earlier.is_empty() {
+        report.note(format!(
+            "{} stays attached until {} is active. Run this command again then, or now with --wait.",
+            listed(&earlier),
+            listed(&pending)
+        ));
+        links.retain(|link| !pending.contains(link));
+        links.extend(earlier.into_iter().chain(pending));
+    }
+    if links.len() > MOST_ON_A_PROXY {
+        let message = format!("the HTTPS proxy would need {} certificates; Google allows {MOST_ON_A_PROXY}", links.len());
+        report.error(Problem::new(message).hint("Put several names in one certificate."));
+    }
+    let kept = links.iter().filter(|link| live.owns(link));
+    wanted.goals.extend(kept.map(|link| Goal::new(&KIND, link.clone(), Value::Null)));
+    Attached { links, is_usable, is_handover }
+}
+
+/// A live certificate of ours with that content, or else a new name and what to insert.
+fn locate(certificate: &Certificate, live: &Live, report: &mut Report) -> (Link, Value) {
+    let mut body = match certificate {
+        Certificate::PreShared(link) => return (link.clone(), Value::Null),
+        Certificate::Managed { domains } => json!({"type": "MANAGED", "managed": {"domains": domains}}),
+        Certificate::Uploaded { chain, key, .. } => json!({"certificate": chain, "privateKey": key.expose()}),
+    };
+    let identity = content(&body);
+    if let Some((link, _)) = live.ours(Role::CERTIFICATE).find(|(_, found)| content(found) == identity) {
+        return (link.clone(), Value::Null);
+    }
+    if let Certificate::Uploaded { flaw: Some(flaw), .. } = certificate {
+        report.error(flaw.clone());
+    }
+    body.set("description", live.balancer.description(Role::CERTIFICATE));
+    (live.balancer.hashed_link(Role::CERTIFICATE, &identity), body)
+}
+
+fn content(certificate: &Value) -> String {
+    if certificate.text("type") == "MANAGED" {
+        return listed(certificate["managed"].texts("domains").map(|domain| domain.trim_end_matches('.')).collect::<BTreeSet<_>>());
+    }
+    let chain = certificate["certificate"].as_str().unwrap_or(certificate["selfManaged"].text("certificate"));
+    chain.split_whitespace().collect()
+}
+
+fn not_active(link: &Link, found: Option<&Value>) -> Problem {
+    let state = found.map_or("PROVISIONING", |found| found["managed"].text("status"));
+    let hint = match state {
+        "PROVISIONING_FAILED_PERMANENTLY" => "Google has given up on it. Leave it out for one run, then declare it again.",
+        _ => "Google issues it once DNS points at the balancer, which can take an hour. `mci get-status` shows each domain.",
+    };
+    Problem::new(format!("the managed certificate {link} cannot be served while it is {state}")).hint(hint)
+}
