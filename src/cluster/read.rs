@@ -57,11 +57,7 @@ impl Cluster {
         let (identity, facts) = tokio::join!(identity::read(api), Box::pin(rest));
         let identity::Identity { uid, group_name } = common.take(identity).unwrap_or_default();
         let is_complete = reports.iter().all(|part| part.errors.is_empty());
-        for part in reports {
-            part.errors.into_iter().for_each(|problem| report.error(problem.in_cluster(self.name())));
-            part.warnings.into_iter().for_each(|problem| report.warn(problem.in_cluster(self.name())));
-            part.notes.into_iter().for_each(|note| report.note(note));
-        }
+        reports.into_iter().for_each(|part| report.absorb(part.in_cluster(self.name())));
         is_complete.then(|| ClusterFacts { name: self.name().into(), uid, group_name, ..facts })
     }
 }

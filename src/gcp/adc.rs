@@ -16,10 +16,9 @@ use serde_json::Value;
 
 use super::error::{Cause, Error};
 use super::hints::LOG_IN;
-use super::json::Json;
 use super::redact::{redact, secrets_in};
 use super::transport::{self, causes, root_cause};
-use crate::model::{Problem, Secret};
+use crate::model::{Json, Problem, Secret};
 
 pub struct CredentialsFile {
     path: String,

@@ -12,11 +12,10 @@ use tokio::time::Instant;
 
 use super::adc::CredentialsFile;
 use super::error::{Cause, Error};
-use super::json::Json;
 use super::retry::Deadlines;
 use super::transport::{Lane, Transport, root_cause};
 use super::{gcloud, hints};
-use crate::model::{Environment, Problem, Secret};
+use crate::model::{Json, Environment, Problem, Secret};
 
 const TOKEN: &str = "CLOUDSDK_AUTH_ACCESS_TOKEN";
 const TOKEN_FILE: &str = "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE";

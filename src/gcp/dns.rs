@@ -11,10 +11,9 @@ use super::call::Call;
 use super::endpoint::Api;
 use super::error::Cause;
 use super::fault::operation_error;
-use super::json::Json;
 use super::retry::Poll;
 use super::{Error, ErrorKind, Google, hints};
-use crate::model::{DnsState, Problem};
+use crate::model::{Json, DnsState, Problem};
 
 impl Google {
     pub async fn dns_state(&self, name: &str) -> Result<DnsState, Error> {

@@ -5,7 +5,6 @@ use serde_json::Value;
 use super::endpoint::Api;
 use super::error::{Cause, Error, ErrorKind};
 use super::hints;
-use super::json::Json;
 use crate::model::Problem;
 
 /// One entry of an error.

@@ -8,10 +8,9 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::endpoint::Api;
-use super::json::Json;
 use super::retry::Poll;
 use super::{Error, ErrorKind, Google};
-use crate::model::{Problem, shell_word};
+use crate::model::{Json, Problem, shell_word};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GkeCluster {

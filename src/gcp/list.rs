@@ -10,9 +10,8 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::endpoint::Api;
 use super::error::Cause;
-use super::json::Json;
 use super::{Error, Google, hints};
-use crate::model::{Link, Problem};
+use crate::model::{Json, Link, Problem};
 
 /// How long an aggregated listing may keep failing before partial results are asked for.
 const PATIENCE_FOR_ALL_SCOPES: Duration = Duration::from_millis(250);

@@ -10,7 +10,6 @@ mod fault;
 mod gcloud;
 mod gke;
 mod hints;
-mod json;
 mod limit;
 mod list;
 mod read;

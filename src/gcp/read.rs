@@ -6,7 +6,6 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::endpoint::Api;
-use super::json::Json;
 use super::{Error, Google};
 use crate::model::Link;
 

@@ -10,11 +10,10 @@ use super::call::Call;
 use super::endpoint::Api;
 use super::error::Cause;
 use super::fault::operation_error;
-use super::json::Json;
 use super::list::collection_path;
 use super::retry::{Poll, Retry};
 use super::{Error, Google};
-use crate::model::{ComputeWrite, Link, Problem, Scope};
+use crate::model::{Json, ComputeWrite, Link, Problem, Scope};
 
 /// Google holds a `wait` for up to two minutes.
 const WAIT_HOLD: Duration = Duration::from_mins(2);

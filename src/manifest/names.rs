@@ -147,7 +147,7 @@ pub fn parse_address(text: &str) -> Result<AddressRef, Problem> {
     }
     let name = link.as_ref().map_or(text, |link| &link.name);
     if (COMPUTE_NAME.accepts)(name) {
-        return Ok(AddressRef::Name(name.to_owned()));
+        return Ok(link.map_or_else(|| AddressRef::Name(text.to_owned()), AddressRef::Url));
     }
     let fault = format!("{} is not an address name, an IP address or an address's URL", quoted(text));
     Err(match placeholder(text) {

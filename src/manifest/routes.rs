@@ -193,21 +193,12 @@ fn path_fault(path: &str, path_type: PathType) -> Option<(&'static str, &'static
     })
 }
 
-/// The URL map paths that a route claims.
-fn patterns(route: &Route) -> Vec<String> {
-    match (route.path_type, route.path.trim_end_matches('/')) {
-        (PathType::Prefix, "") => vec!["/*".to_owned()],
-        (PathType::Prefix, stem) => vec![stem.to_owned(), format!("{stem}/*")],
-        _ => vec![route.path.clone()],
-    }
-}
-
 fn warn_of_repeats(routes: &[(Route, Field)]) {
     let mut claimed = HashMap::new();
     for (route, field) in routes {
-        for pattern in patterns(route) {
+        for pattern in route.map_paths() {
             // Exact over Prefix is the order that Kubernetes gives, not a repeat.
-            let is_exact = route.path_type != PathType::Prefix && !pattern.ends_with('*');
+            let is_exact = route.is_exact();
             if let Some(earlier) = claimed.insert((&route.host, pattern, is_exact), route) {
                 let message = format!(
                     "{} repeats the path {} of this host, which leads to {}; the later one wins",
@@ -223,7 +214,7 @@ fn warn_of_repeats(routes: &[(Route, Field)]) {
 
 /// Warns of requests that will reach the default backend, though the file may seem to route them.
 fn warn_of_misses(routes: &[(Route, Field)], default: Option<&Target>) {
-    let covers_host = |route: &&Route| patterns(route) == ["/*"];
+    let covers_host = |route: &&Route| route.map_paths() == ["/*"];
     let covered: BTreeSet<_> =
         routes.iter().map(|(route, _)| route).filter(covers_host).map(|r| &r.host).collect();
     let is_fallback =

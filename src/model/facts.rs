@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Balancer, Configs, INSTANCE_GROUPS, ENDPOINT_GROUPS, Json, Link, ObjectName, Port, PortSettings, Protocol, Secret, short_hash};
+use super::{Balancer, Configs, INSTANCE_GROUPS, ENDPOINT_GROUPS, Json, Link, Member, ObjectName, Port, PortSettings, Protocol, Secret, short_hash};
 
 /// On a Service: which ports GKE makes NEGs for.
 pub const NEG_ANNOTATION: &str = "cloud.google.com/neg";
@@ -60,6 +60,12 @@ impl ClusterFacts {
         groups
     }
 
+    /// By its claim or, without one, by its group's name and any zones that were read.
+    pub fn is_home_of(&self, member: &Member) -> bool {
+        let in_its_zones = || self.nodes.is_empty() || self.nodes.iter().any(|node| node.instance.scope == member.group.scope);
+        member.claim.as_ref().map_or_else(|| member.group.name == self.likely_group_name() && in_its_zones(), |claim| claim.uid == self.uid)
+    }
+
     /// The balancer's Ingress copies.
     pub fn copies(&self, balancer: &Balancer) -> impl Iterator<Item = (&ObjectName, &Value)> {
         let owner = balancer.qualified_name();
@@ -95,6 +101,11 @@ impl Service {
     pub fn neg_request(&self) -> Option<Value> {
         let Some(text) = self.annotations.get(NEG_ANNOTATION) else { return Some(Value::Null) };
         serde_json::from_str(text).ok().filter(Value::is_object)
+    }
+
+    /// Whether a new backend for it gets NEGs, unless the user says otherwise.
+    pub fn suits_negs(&self) -> bool {
+        self.kind == "ClusterIP" || self.annotations.contains_key(NEG_ANNOTATION)
     }
 
     pub fn exposes_neg(&self, port: u16) -> bool {

@@ -23,6 +23,10 @@ impl Health {
     pub fn is_healthy(&self) -> bool {
         matches!(self, Self::Counted { healthy: 1.., .. })
     }
+
+    pub fn into_problem(self) -> Option<Problem> {
+        if let Self::Unreadable(problem) = self { Some(problem) } else { None }
+    }
 }
 
 /// Reads a health check resource.

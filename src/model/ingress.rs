@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 
+use super::Link;
+
 /// A Kubernetes object's namespace and name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectName {
@@ -97,6 +99,20 @@ pub struct Route {
 }
 
 impl Route {
+    /// The URL map paths that it claims.
+    pub fn map_paths(&self) -> Vec<String> {
+        match (self.path_type, self.path.trim_end_matches('/')) {
+            (PathType::Prefix, "") => vec!["/*".to_owned()],
+            (PathType::Prefix, stem) => vec![stem.to_owned(), format!("{stem}/*")],
+            _ => vec![self.path.clone()],
+        }
+    }
+
+    /// Whether it matches one path only.
+    pub fn is_exact(&self) -> bool {
+        self.path_type != PathType::Prefix && !self.path.ends_with('*')
+    }
+
     /// Whether it matches every request.
     pub fn is_catch_all(&self) -> bool {
         self.host.is_none()
@@ -118,6 +134,7 @@ pub struct Tls {
 pub enum AddressRef {
     Name(String),
     Ip(IpAddr),
+    Url(Link),
 }
 
 impl fmt::Display for AddressRef {
@@ -125,6 +142,7 @@ impl fmt::Display for AddressRef {
         match self {
             Self::Name(name) => f.write_str(name),
             Self::Ip(ip) => write!(f, "{ip}"),
+            Self::Url(link) => f.write_str(&link.path()),
         }
     }
 }

@@ -13,7 +13,8 @@ pub enum Intent {
     Remove(Leaving),
     SetCapacity { clusters: Choice, capacity: f64 },
     Migrate(Box<Move>),
-    Delete { ingress: Option<ObjectName> },
+    /// With `force`, a cluster that cannot be read is left uncleaned.
+    Delete { ingress: Option<ObjectName>, force: bool },
 }
 
 #[derive(Clone, Default)]
@@ -80,9 +81,9 @@ pub struct Move {
 #[derive(Clone)]
 pub enum CapacityChange {
     None,
-    /// Raises or drains these clusters, by stored name, and keeps their earlier capacities in their claims. It stops
+    /// Raises, drains or (`None`) leaves these clusters, by stored name, and keeps their earlier capacities in their claims. It stops
     /// if a member has neither its capacity in `expected`, by service and group, nor the new one.
-    Advance { capacities: BTreeMap<String, f64>, expected: Capacities },
+    Advance { capacities: BTreeMap<String, Option<f64>>, expected: Capacities },
     Restore,
     /// Drops the earlier capacities.
     Forget,

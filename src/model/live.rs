@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Balancer, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, shell_word};
+use super::{Balancer, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, Target, shell_word, target_of};
 
 /// Google may report no health for a backend service until a URL map refers to it. This host, which no name server
 /// can answer for, lets the map refer to one without giving it traffic.
@@ -124,6 +124,10 @@ impl Live {
             .flat_map(Json::references)
             .filter(|link| link.collection == Role::BACKEND_SERVICE.collection)
             .collect()
+    }
+
+    pub fn routed_targets(&self) -> BTreeSet<Target> {
+        self.routed_services().iter().filter_map(|link| target_of(self.get(link)?)).collect()
     }
 
     /// The members of all our backend services.

@@ -1,6 +1,7 @@
 //! What went wrong, and what to do about it.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -88,6 +89,18 @@ impl Report {
         push_new(&mut self.notes, note.into());
     }
 
+    /// With every problem marked as that cluster's.
+    pub fn in_cluster(mut self, cluster: &str) -> Self {
+        self.errors.iter_mut().chain(&mut self.warnings).for_each(|problem| problem.cluster = Some(cluster.into()));
+        self
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        other.errors.into_iter().for_each(|problem| self.error(problem));
+        other.warnings.into_iter().for_each(|problem| self.warn(problem));
+        other.notes.into_iter().for_each(|note| self.note(note));
+    }
+
     /// The value, or `None` with its errors recorded.
     pub fn take<T>(&mut self, result: Result<T, impl Into<Problems>>) -> Option<T> {
         result.map_err(|problems| problems.into().0.into_iter().for_each(|problem| self.error(problem))).ok()
@@ -117,6 +130,11 @@ pub fn shell_word(text: &str) -> String {
 /// `1 cluster`, `2 clusters`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// As a user would type it: `90s` reads `1m30s`.
+pub fn short_duration(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string().replace(' ', "")
 }
 
 /// The items, separated by commas.

@@ -55,6 +55,10 @@ impl Spec {
         }
     }
 
+    pub fn wants_nothing(&self) -> bool {
+        matches!(self.extent, Extent::Nothing)
+    }
+
     pub fn members(&self) -> impl Iterator<Item = &Member> {
         self.backends.iter().flat_map(|backend| &backend.members)
     }

@@ -146,6 +146,8 @@ pub enum Verb {
     Update,
     Delete,
     Wait,
+    /// Never a step; it tells what a command was doing when its time ran out.
+    Read,
 }
 
 /// `null` is absent. Secrets are already masked.
@@ -198,6 +200,8 @@ pub struct HealthGate {
     pub is_arrival: bool,
     /// The URL map sends requests to the service already.
     pub is_routed: bool,
+    /// It was looked at a moment ago.
+    pub is_passed: bool,
 }
 
 /// How long to wait for what.

@@ -40,6 +40,7 @@ fn look_up(named: &AddressRef, live: &Live) -> Result<String, Problem> {
     let project = &live.balancer.project;
     let found = live.all(Role::ADDRESS.collection).find(|(link, address)| match named {
         AddressRef::Name(name) => link.name == *name,
+        AddressRef::Url(url) => *link == url,
         AddressRef::Ip(ip) => address.text("address").parse::<IpAddr>().as_ref() == Ok(ip),
     });
     let Some((link, address)) = found else {

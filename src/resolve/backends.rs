@@ -10,7 +10,7 @@ use super::naming::Namer;
 use super::settings;
 use super::sites::Site;
 use crate::model::{
-    BackendKind, BackendSpec, Declaration, Json, Link, Live, Manifest, Member, NEG_ANNOTATION, ObjectName, Port, Problem, Protocol, Report,
+    BackendKind, BackendSpec, Declaration, Json, Link, Live, Manifest, Member, ObjectName, Port, Problem, Protocol, Report,
     Role, Target, target_of,
 };
 
@@ -151,8 +151,5 @@ pub fn kind_of(service: &Value) -> Option<BackendKind> {
 }
 
 pub fn natural_kind(exposures: &[Exposure]) -> BackendKind {
-    let suits_negs = |exposure: &Exposure| {
-        exposure.service.kind == "ClusterIP" || exposure.service.annotations.contains_key(NEG_ANNOTATION)
-    };
-    if exposures.iter().all(suits_negs) { BackendKind::Negs } else { BackendKind::InstanceGroups }
+    if exposures.iter().all(|exposure| exposure.service.suits_negs()) { BackendKind::Negs } else { BackendKind::InstanceGroups }
 }

@@ -58,10 +58,10 @@ pub fn migrate(step: &Move, live: &Live, report: &mut Report) -> Spec {
     spec
 }
 
-/// A step never takes capacity from a cluster that had more to begin with.
-pub fn advanced(member: &Member, wanted: f64) -> f64 {
+/// `None` is the capacity before the migration. A step never takes from a cluster that had more to begin with.
+pub fn advanced(member: &Member, wanted: Option<f64>) -> f64 {
     let before = member.claim.as_ref().and_then(|claim| claim.before).unwrap_or(member.capacity);
-    if wanted > 0.0 { wanted.max(before) } else { 0.0 }
+    wanted.map_or(before, |wanted| if wanted > 0.0 { wanted.max(before) } else { 0.0 })
 }
 
 pub fn changed_by_another(member: &Member, expected: f64) -> Problem {

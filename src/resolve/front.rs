@@ -35,7 +35,7 @@ pub fn declared(declaration: &Declaration, services: &BTreeMap<Target, Link>, li
     }
     let config = frontend_config(manifest, has_tls, live, report);
     let certificates = certificates::declared(manifest, live, report);
-    let routing = routing::to_services(routing::of(ingress, report), services)?;
+    let routing = routing::to_services(routing::of(ingress), services)?;
     Some(Front { routing, certificates, allow_http: ingress.allow_http, config, ip, ipv6, dns_name })
 }
 

@@ -61,6 +61,12 @@ fn join(backend: &mut BackendSpec, sites: &[Site], drained: bool, live: &Live, r
         backend.members.extend(members);
     }
     backend.port_name = (kind == BackendKind::InstanceGroups).then(|| members::port_name(backend, live));
+    if backend.port_name.as_ref().is_some_and(|name| name != service.text("portName")) {
+        for member in backend.members.iter().filter(|member| member.node_port.is_none()) {
+            let message = format!("the node ports of {} differ, so {} needs a new named port, but its present one is unknown", backend.target, member.group);
+            report.error(Problem::new(message).in_cluster(member.cluster()).hint("Use `mci create --force` with all the clusters."));
+        }
+    }
 }
 
 fn check_fit(exposure: &Exposure, backend: &BackendSpec, checked_path: Option<&str>, report: &mut Report) {

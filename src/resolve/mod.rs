@@ -18,7 +18,7 @@ mod sites;
 use std::collections::BTreeSet;
 
 pub use capacity::{advanced, changed_by_another};
-pub use choice::choose;
+use choice::choose;
 
 use crate::model::{
     BackendSpec, Declaration, Extent, Intent, Json, Live, Member, Migration, ObjectName, Presence, Problem,
@@ -35,7 +35,7 @@ pub fn resolve(intent: &Intent, live: &Live, report: &mut Report) -> Spec {
         Intent::Remove(leaving) => membership::remove(leaving, live, report),
         Intent::SetCapacity { clusters, capacity } => capacity::set(clusters, *capacity, live, report),
         Intent::Migrate(step) => capacity::migrate(step, live, report),
-        Intent::Delete { ingress } => Spec {
+        Intent::Delete { ingress, .. } => Spec {
             presence: live.clusters.iter().map(|cluster| (cluster.name.clone(), Presence::Leaving)).collect(),
             ingress_name: ingress.clone().or_else(|| stored_ingress_name(live)),
             ..Spec::default()

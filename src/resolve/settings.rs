@@ -9,7 +9,7 @@ use super::backends::kind_of;
 use super::members::Exposure;
 use crate::model::{
     BackendConfig, BackendKind, BackendSettings, BackendSpec, HealthCheck, Iap, IapSpec, Json, Link, Live, Manifest,
-    OAuthClient, ObjectName, Probe, Problem, Report, Secret, Target, listed,
+    OAuthClient, ObjectName, Port, Probe, Problem, Report, Secret, Target, listed,
 };
 
 /// The BackendConfig that the Service port names, in the clusters or else in the file.
@@ -24,6 +24,7 @@ pub fn backend_config<'a>(
     let mut names = Vec::new();
     for exposure in exposures {
         let (port_name, number) = (&exposure.port.name, exposure.port.number);
+        check_keys(exposure, report);
         let declared = in_file.and_then(|service| service.settings.backend_config(port_name, number));
         let live = exposure.service.settings.backend_config(port_name, number);
         if let Some((declared, live)) = declared.zip(live).filter(|(declared, live)| declared != live) {
@@ -39,6 +40,16 @@ pub fn backend_config<'a>(
     let config = from_file_or_clusters(&format!("BackendConfig {name}"), manifest.configs.backends.get(&name), copies, report);
     used.insert(name);
     config
+}
+
+/// A misspelt port in the annotation would quietly leave a backend without its IAP.
+fn check_keys(exposure: &Exposure, report: &mut Report) {
+    let (name, service) = (exposure.name, exposure.service);
+    let keys = service.settings.backend_configs.keys().chain(service.settings.protocols.keys());
+    for key in keys.filter(|key| service.port(&Port::parse(key)).is_none()) {
+        let problem = exposure.site.problem(format!("an annotation of the Service {name} has settings for the port {key:?}, which it lacks"));
+        report.warn(problem.hint("They have no effect. Check its backend-config and app-protocols annotations."));
+    }
 }
 
 pub fn warn_of_unused(manifest: &Manifest, used: &BTreeSet<ObjectName>, report: &mut Report) {

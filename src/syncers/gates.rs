@@ -32,7 +32,7 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
             continue;
         }
         let is_arrival = !is_routed || survivors.iter().any(|member| !is_among(member, &found));
-        let gate = HealthGate { service: backend.service.clone(), target: backend.target.clone(), members: survivors, is_arrival, is_routed };
+        let gate = HealthGate { service: backend.service.clone(), target: backend.target.clone(), members: survivors, is_arrival, is_routed, is_passed: false };
         let mut task = Task::from(Step::gate(Phase::Shift, Gate::Healthy(gate))).before(&backend.service);
         task.before.extend(url_map.filter(|_| gains).map(|(link, _)| link.clone()));
         wanted.chains.push(vec![task]);

@@ -1,0 +1,198 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, Args, Parser, ValueEnum};
+
+use super::commands::Command;
+use crate::model::{Balancing, RATE, UTILIZATION};
+
+/// More than any wait needs, and little enough to add to a clock.
+const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// One Ingress, many Kubernetes clusters, one Google Cloud global HTTP(S) load balancer.
+#[derive(Parser)]
+#[command(name = "mci", version, args_override_self = true, max_term_width = 110, color = clap::ColorChoice::Never)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub globals: Globals,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Globals {
+    /// The project [default: $CLOUDSDK_CORE_PROJECT, else gcloud's]
+    #[arg(long, global = true, value_name = "PROJECT")]
+    pub gcp_project: Option<String>,
+    /// Make standard output one document, on failure too
+    #[arg(short, long, global = true, value_enum, default_value = "text", value_name = "FORMAT")]
+    pub output: Format,
+    /// Give up after this long, such as 90s or 20m
+    #[arg(long, global = true, value_parser = duration, value_name = "DURATION")]
+    pub timeout: Option<Duration>,
+    /// Time for a change to reach Google's proxies, before anything is removed [default: $MCI_SETTLE, else 2m]
+    #[arg(long, global = true, value_parser = duration, value_name = "DURATION")]
+    pub settle: Option<Duration>,
+    /// How long new backends may take to turn healthy, and GKE to make NEGs [default: 10m]
+    #[arg(long, global = true, value_parser = duration, value_name = "DURATION")]
+    pub health_timeout: Option<Duration>,
+    /// Log every request; a number may follow
+    #[arg(short = 'v', long = "v", global = true, default_value = "0", hide_default_value = true, value_name = "LEVEL")]
+    pub verbosity: u8,
+    #[command(flatten)]
+    _logging: LoggingFlags,
+}
+
+/// kubemci's logging flags are accepted, and do nothing: logs always go to standard error.
+#[derive(Args)]
+struct LoggingFlags {
+    #[arg(long, aliases = ["alsologtostderr"], global = true, hide = true, num_args = 0..=1, require_equals = true)]
+    logtostderr: Option<Option<String>>,
+    #[arg(long, global = true, hide = true)]
+    stderrthreshold: Option<String>,
+    #[arg(long, global = true, hide = true)]
+    vmodule: Option<String>,
+    #[arg(long = "log_dir", global = true, hide = true)]
+    log_dir: Option<String>,
+    #[arg(long = "log_backtrace_at", global = true, hide = true)]
+    log_backtrace_at: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Yaml,
+}
+
+#[derive(Args)]
+pub struct Name {
+    /// The load balancer's name
+    pub name: String,
+    #[arg(hide = true)]
+    pub surplus: Vec<String>,
+}
+
+#[derive(Args, Default)]
+pub struct Kubeconfig {
+    /// A kubeconfig file; repeatable [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(short, long, value_name = "FILE")]
+    pub kubeconfig: Vec<PathBuf>,
+    /// A GKE cluster, reached with no kubeconfig; repeatable
+    #[arg(long, value_name = "[PROJECT/]LOCATION/NAME", value_parser = gke_cluster)]
+    pub gke_cluster: Vec<GkeName>,
+}
+
+#[derive(Args)]
+pub struct Clusters {
+    #[command(flatten)]
+    pub sources: Kubeconfig,
+    /// The clusters, comma separated; repeatable [default: every context in the --kubeconfig files]
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    pub kubecontexts: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct GkeName {
+    pub project: Option<String>,
+    pub location: String,
+    pub name: String,
+}
+
+#[derive(Args)]
+pub struct IngressFile {
+    /// The file with the Ingress, as YAML or JSON; - reads standard input
+    #[arg(short, long, value_name = "FILE")]
+    pub ingress: Option<PathBuf>,
+    /// Which Ingress, if the file has several
+    #[arg(long, value_name = "NAME")]
+    pub ingress_name: Option<String>,
+    /// The Ingress's namespace, if the file names none [default: default]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Force {
+    /// `create`: change what serves traffic. `delete`: go on past clusters and failures. `remove-clusters`: allow the last
+    #[arg(short, long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "false")]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true, hide_default_value = true, value_name = "BOOL")]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct Writing {
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Go ahead even where requests will fail
+    #[arg(long)]
+    pub allow_outage: bool,
+}
+
+#[derive(Args)]
+pub struct Firewall {
+    /// Leave firewall rules alone; you manage them elsewhere
+    #[arg(long)]
+    pub skip_firewall: bool,
+}
+
+#[derive(Args)]
+pub struct BalancingFlags {
+    /// The mode for instance groups on which no other backend service forces one [default: rate]
+    #[arg(long, value_enum, ignore_case = true, value_name = "MODE")]
+    balancing_mode: Option<Mode>,
+    /// Requests a second for each node or Pod, above which traffic spills to other regions [default: unlimited]
+    #[arg(long, value_parser = rate, value_name = "RATE")]
+    max_rate: Option<f64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mode {
+    Rate,
+    Utilization,
+}
+
+impl BalancingFlags {
+    pub fn balancing(&self) -> Balancing {
+        let mode = self.balancing_mode.map(|mode| match mode {
+            Mode::Rate => RATE,
+            Mode::Utilization => UTILIZATION,
+        });
+        Balancing { mode, max_rate: self.max_rate }
+    }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = if text == "0" { Some(Duration::ZERO) } else { humantime::parse_duration(text).ok() };
+    parsed.filter(|duration| *duration <= LONGEST_DURATION).ok_or_else(|| "give a time with its unit, such as 90s or 20m, of at most a year".into())
+}
+
+/// Google takes 0, or 10 to 100.
+pub fn capacity(text: &str) -> Result<u8, String> {
+    let percent = text.trim().trim_end_matches('%').parse().ok().filter(|percent| (10..=100).contains(percent));
+    percent.ok_or_else(|| "give a whole number of per cent from 10 to 100".into())
+}
+
+fn rate(text: &str) -> Result<f64, String> {
+    let rate = text.parse().ok().filter(|rate| (0.001..=1e18).contains(rate));
+    rate.ok_or_else(|| "give a number of requests a second, from 0.001 to 1e18".into())
+}
+
+fn gke_cluster(text: &str) -> Result<GkeName, String> {
+    let parts: Vec<&str> = text.split('/').collect();
+    let (project, location, name) = match parts[..] {
+        _ if parts.iter().any(|part| !part.starts_with(|c: char| c.is_ascii_lowercase())) => (None, "", ""),
+        [location, name] => (None, location, name),
+        [project, location, name] | ["projects", project, "locations", location, "clusters", name] => (Some(project.into()), location, name),
+        _ => (None, "", ""),
+    };
+    if name.is_empty() {
+        return Err("give LOCATION/NAME or PROJECT/LOCATION/NAME, such as europe-west1/shop".into());
+    }
+    Ok(GkeName { project, location: location.into(), name: name.into() })
+}

@@ -1,0 +1,68 @@
+//! `add-clusters`.
+
+use std::time::Duration;
+
+use clap::Args;
+use tokio::time::timeout;
+
+use super::{HEALTH_GRACE, membership_reply};
+use crate::cli::args::{BalancingFlags, Clusters, Firewall, Force, IngressFile, Kubeconfig, Name, Writing};
+use crate::cli::reply::{Outcome, Reply};
+use crate::cli::{Context, input};
+use crate::model::{Ingress, Intent, Joining, ObjectName, Report};
+use crate::reconcile::Session;
+
+/// The other clusters need not be reachable, so they get only a moment to lend their copy of the Ingress.
+const PATIENCE_FOR_A_COPY: Duration = Duration::from_secs(3);
+
+#[derive(Args)]
+pub struct AddClusters {
+    #[command(flatten)]
+    pub name: Name,
+    #[command(flatten)]
+    clusters: Clusters,
+    /// Attach them with no traffic, until `undrain`
+    #[arg(long)]
+    drained: bool,
+    #[command(flatten)]
+    file: IngressFile,
+    #[command(flatten)]
+    balancing: BalancingFlags,
+    #[command(flatten)]
+    writing: Writing,
+    #[command(flatten)]
+    firewall: Firewall,
+    #[command(flatten)]
+    _force: Force,
+}
+
+impl AddClusters {
+    pub(super) async fn run(&self, context: &Context) -> Outcome {
+        let mut session = context.session(&self.name, self.firewall.skip_firewall)?;
+        session.clusters = context.required_clusters(&self.clusters, &session).await?;
+        let ingress = ingress_to_copy(&self.file, &self.clusters.sources, &session, context).await?;
+        let intent = Intent::Add(Box::new(Joining { drained: self.drained, balancing: self.balancing.balancing(), ingress }));
+        let applied = context.apply(&session, &intent, self.writing.consent(true, HEALTH_GRACE), self.writing.dry_run).await?;
+        Ok(membership_reply(&applied))
+    }
+}
+
+/// The file's Ingress, else the copy in an attached cluster that the kubeconfig has and that answers.
+pub(super) async fn ingress_to_copy(file: &IngressFile, sources: &Kubeconfig, session: &Session, context: &Context) -> Result<Option<Ingress>, Reply> {
+    if let Some(manifest) = file.manifest(&context.journal).await? {
+        return Ok(Some(manifest.ingress));
+    }
+    let status = session.routed().await?.existing_status()?;
+    let Some(name) = status.ingress.as_deref().and_then(ObjectName::parse) else { return Ok(None) };
+    let files = context.kubeconfigs(sources, session).ok();
+    let lenders = status.cluster_names().into_iter().filter_map(|cluster| files.as_ref()?.select(&[cluster]).ok());
+    let name = &name;
+    let asks: Vec<_> = lenders.map(|lender| Box::pin(async move { input::from_clusters(name, &lender, &mut Report::default()).await.ok_or(()) })).collect();
+    if !asks.is_empty()
+        && let Ok(Ok((ingress, _))) = timeout(PATIENCE_FOR_A_COPY, futures::future::select_ok(asks)).await
+    {
+        return Ok(Some(ingress));
+    }
+    context.journal.note("No copy of the Ingress is at hand for the new cluster. It serves without one; --ingress or the next `mci create` adds it.");
+    Ok(None)
+}

@@ -1,0 +1,48 @@
+//! `delete`.
+
+use clap::Args;
+
+use crate::cli::Context;
+use crate::cli::args::{Clusters, Firewall, Force, IngressFile, Name};
+use crate::cli::reply::{Outcome, Reply};
+use crate::model::{Intent, Member, Verb};
+use crate::reconcile::Consent;
+
+#[derive(Args)]
+pub struct Delete {
+    #[command(flatten)]
+    pub name: Name,
+    #[command(flatten)]
+    clusters: Clusters,
+    #[command(flatten)]
+    file: IngressFile,
+    #[command(flatten)]
+    force: Force,
+    /// Show what would be deleted, and delete nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    firewall: Firewall,
+}
+
+impl Delete {
+    pub(super) async fn run(&self, context: &Context) -> Outcome {
+        let force = self.force.force;
+        let mut session = context.session(&self.name, self.firewall.skip_firewall)?;
+        let ingress = self.file.name(&context.journal).await?;
+        session.clusters = match force {
+            true => context.attached_clusters(&self.clusters, &session).await?.1,
+            false => context.named_clusters(&self.clusters, &session).await?,
+        };
+        let consent = Consent { force: true, allow_outage: true, past_failures: force, ..Consent::default() };
+        let applied = context.apply(&session, &Intent::Delete { ingress, force }, consent, self.dry_run).await?;
+
+        let is_cleaned = |member: &Member| applied.live.clusters.iter().any(|facts| facts.is_home_of(member));
+        if context.journal.activities().iter().all(|activity| activity.verb == Verb::Read) {
+            context.journal.note(format!("There is nothing of load balancer {} in project {}.", self.name.name, session.balancer.project));
+        } else if !applied.attached_before.iter().all(is_cleaned) {
+            context.journal.note("Clusters that were not given keep their Ingress and any NEG annotations. Run this again with their kubeconfig to clean them.");
+        }
+        Ok(Reply::default())
+    }
+}

@@ -1,0 +1,84 @@
+//! `drain` and `undrain`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::{Value, json};
+
+use crate::cli::Context;
+use crate::cli::args::{self, Clusters, Force, Name, Writing};
+use crate::cli::reply::{Outcome, Reply};
+use crate::cli::table::table;
+use crate::model::{Choice, Intent, Problem, percent, short_duration};
+use crate::reconcile::Session;
+
+#[derive(Args)]
+pub struct Drain {
+    #[command(flatten)]
+    pub name: Name,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    writing: Writing,
+    #[command(flatten)]
+    _force: Force,
+}
+
+#[derive(Args)]
+pub struct Undrain {
+    #[command(flatten)]
+    pub drain: Drain,
+    /// From 10 to 100. It scales the cluster's target rate, and is not a share of the traffic
+    #[arg(long, default_value = "100", value_parser = args::capacity, value_name = "PERCENT")]
+    pub capacity: u8,
+}
+
+/// Clusters that are attached already.
+#[derive(Args)]
+pub struct Selection {
+    #[command(flatten)]
+    clusters: Clusters,
+    /// An instance group that kubemci attached and no cluster has claimed; repeatable
+    #[arg(long, value_delimiter = ',', value_name = "[ZONE/]NAME")]
+    group: Vec<String>,
+}
+
+impl Selection {
+    /// Also gives the session those of the clusters that a kubeconfig has.
+    pub(super) async fn choose(&self, session: &mut Session, context: &Context) -> Result<Choice, Reply> {
+        if self.clusters.is_empty() && self.group.is_empty() {
+            return Err(Reply::bad_usage(Problem::new("unexpected missing argument kubeconfig").hint("Name the clusters with --kubecontexts.")));
+        }
+        // Beside --group, a kubeconfig alone must not stand for all its clusters.
+        if !self.group.is_empty() && self.clusters.kubecontexts.is_empty() && self.clusters.sources.gke_cluster.is_empty() {
+            return Ok(Choice { names: Vec::new(), groups: self.group.clone() });
+        }
+        let (names, clusters) = context.attached_clusters(&self.clusters, session).await?;
+        session.clusters = clusters;
+        Ok(Choice { names, groups: self.group.clone() })
+    }
+}
+
+impl Drain {
+    pub(super) async fn run(&self, capacity: u8, context: &Context) -> Outcome {
+        let mut session = context.session(&self.name, true)?;
+        let clusters = self.selection.choose(&mut session, context).await?;
+        let intent = Intent::SetCapacity { clusters, capacity: f64::from(capacity) / 100.0 };
+        let applied = context.apply(&session, &intent, self.writing.consent(true, Duration::ZERO), self.writing.dry_run).await?;
+        if capacity == 0 && !session.patience.settle.is_zero() {
+            let settle = short_duration(session.patience.settle);
+            context.journal.note(format!("Google's proxies may send requests for another {settle}. `mci get-status --wait` tells when a cluster is safe to delete."));
+        }
+
+        let mut capacities: BTreeMap<&str, f64> = BTreeMap::new();
+        for member in applied.spec.members() {
+            let most = capacities.entry(member.cluster()).or_default();
+            *most = most.max(member.capacity);
+        }
+        let rows = capacities.iter().map(|(name, capacity)| vec![(*name).to_owned(), percent(*capacity)]);
+        let rows: Vec<_> = [vec!["CLUSTER".into(), "CAPACITY".into()]].into_iter().chain(rows).collect();
+        let clusters: Vec<Value> = capacities.iter().map(|(name, capacity)| json!({"name": name, "capacity": capacity})).collect();
+        Ok(Reply::new(table(&rows, 0, 0), json!({"clusters": clusters})))
+    }
+}

@@ -1,0 +1,92 @@
+//! `get-status`.
+
+use clap::Args;
+use console::Style;
+use serde_json::json;
+
+use super::status_line;
+use crate::cli::Context;
+use crate::cli::args::{Clusters, Name};
+use crate::cli::console::Stream;
+use crate::cli::reply::{Exit, Outcome, Reply};
+use crate::cli::table::table;
+use crate::diagnose::{BackendState, ClusterState, Overview};
+use crate::model::{listed, percent};
+use crate::workflows::status;
+
+#[derive(Args)]
+pub struct GetStatus {
+    #[command(flatten)]
+    pub name: Name,
+    /// If a cluster is drained, first wait for --settle, so that it can be called safe to delete
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    clusters: Clusters,
+}
+
+impl GetStatus {
+    pub(super) async fn run(&self, context: &Context) -> Outcome {
+        let mut session = context.session(&self.name, true)?;
+        session.clusters = context.named_clusters(&self.clusters, &session).await?;
+        let (overview, errors) = status(&session, self.wait).await?;
+        let stream = context.console.stdout;
+        let sections = [front_ends(&overview), certificates(&overview), migration(&overview, stream), context.departures_text(&overview.departures)];
+        let sections = overview.clusters.iter().map(|state| cluster(state, stream)).chain(sections).filter(|section| !section.is_empty());
+        let text = sections.fold(status_line(&overview.name, &overview.ip, &overview.listed_clusters), |text, section| text + "\n" + &section);
+        Ok(Reply { text, fields: json!(overview), exit: if errors.is_empty() { Exit::Done } else { Exit::Failed }, errors })
+    }
+}
+
+/// The name has a line to itself, as GKE's context names fill most of one.
+fn cluster(state: &ClusterState, stream: Stream) -> String {
+    let zones = |backend: &BackendState| {
+        let mut region = "";
+        listed(backend.zones.iter().map(|zone| match zone.rsplit_once('-') {
+            Some((same, letter)) if std::mem::replace(&mut region, same) == same => letter,
+            _ => zone,
+        }))
+    };
+    let row = |backend: &BackendState| {
+        let health = format!("{}/{}{}", backend.healthy, backend.total, if backend.unreadable_groups > 0 { "+?" } else { "" });
+        let mode = if backend.kind == "negs" { format!("{} (NEG)", backend.mode) } else { backend.mode.clone() };
+        vec![backend.service.clone(), health, percent(backend.capacity), mode, zones(backend)]
+    };
+    let remark = match (state.claimed, state.capacity == 0.0) {
+        (_, true) => " (drained)",
+        (false, _) => " (attached by kubemci)",
+        _ => "",
+    };
+    let title = stream.paint(Style::new().bold(), &format!("Cluster {}{remark}", state.name));
+    format!("{title}\n{}", with_header(&["BACKEND", "HEALTHY", "CAPACITY", "MODE", "ZONES"], state.backends.iter().map(row), 2))
+}
+
+fn front_ends(overview: &Overview) -> String {
+    let rows = overview.front_ends.iter().map(|front| {
+        let remark = if front.redirects_to_https { ", redirects to HTTPS" } else { "" };
+        vec![format!("{}{remark}", front.protocol), front.ip.clone(), front.port.to_string()]
+    });
+    let dns = overview.dns_name.iter().map(|name| table(&[vec![format!("DNS name: {name}")]], 0, 0));
+    [with_header(&["FRONT END", "ADDRESS", "PORT"], rows, 0)].into_iter().chain(dns).collect()
+}
+
+fn certificates(overview: &Overview) -> String {
+    let rows = overview.certificates.iter().flat_map(|certificate| {
+        let expiry = certificate.expires.as_deref().and_then(|time| time.get(..10)).unwrap_or_default();
+        let domains = certificate.domains.iter().map(|(domain, state)| vec![format!("  {domain}"), state.clone().unwrap_or_default()]);
+        [vec![certificate.name.clone(), certificate.state.clone(), expiry.to_owned()]].into_iter().chain(domains)
+    });
+    with_header(&["CERTIFICATE", "STATE", "EXPIRES"], rows, 0)
+}
+
+fn migration(overview: &Overview, stream: Stream) -> String {
+    let Some(migration) = &overview.migration else { return String::new() };
+    let state = if migration.going_back { "going back" } else { "under way" };
+    stream.wrap("", &format!("A migration from {} to {} is {state}.", migration.from, migration.to), 2)
+}
+
+/// Empty if there are no rows.
+fn with_header(header: &[&str], rows: impl Iterator<Item = Vec<String>>, indent: usize) -> String {
+    let rows: Vec<Vec<String>> = [header.iter().map(|title| (*title).to_owned()).collect()].into_iter().chain(rows).collect();
+    if rows.len() > 1 { table(&rows, 0, indent) } else { String::new() }
+}

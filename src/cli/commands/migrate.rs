@@ -1,0 +1,112 @@
+//! `migrate`.
+
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::json;
+
+use super::add_clusters::ingress_to_copy;
+use crate::cli::args::{self, BalancingFlags, Firewall, Force, IngressFile, Kubeconfig, Name, Writing};
+use crate::cli::reply::{Outcome, Reply};
+use crate::cli::{Context, plan_view};
+use crate::model::{Joining, Json, Problem};
+use crate::workflows::{MigrationRequest, Migrator};
+
+#[derive(Args)]
+pub struct Migrate {
+    #[command(flatten)]
+    pub name: Name,
+    /// The cluster that ends with no traffic
+    #[arg(long, value_name = "CLUSTER")]
+    from: String,
+    /// The cluster that takes over; it is attached first if need be
+    #[arg(long, value_name = "CLUSTER")]
+    to: String,
+    /// The new cluster's capacities, in per cent [default: 10,50,100, or one cut-over where steps cannot be gradual]
+    #[arg(long, value_delimiter = ',', value_parser = args::capacity, value_name = "PERCENTS")]
+    steps: Option<Vec<u8>>,
+    /// How long to watch after each move
+    #[arg(long, default_value = "2m", value_parser = args::duration, value_name = "DURATION")]
+    hold: Duration,
+    /// A shell command that must succeed during each hold and at its end
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// Detach the old cluster at the end
+    #[arg(long)]
+    remove: bool,
+    /// Go back from a migration that was interrupted
+    #[arg(long, conflicts_with = "remove")]
+    abort: bool,
+    /// Count the new cluster as healthy if each Service is in some zone, not in every zone
+    #[arg(long)]
+    allow_unhealthy_zones: bool,
+    #[command(flatten)]
+    sources: Kubeconfig,
+    #[command(flatten)]
+    file: IngressFile,
+    #[command(flatten)]
+    balancing: BalancingFlags,
+    #[command(flatten)]
+    writing: Writing,
+    #[command(flatten)]
+    firewall: Firewall,
+    #[command(flatten)]
+    _force: Force,
+}
+
+impl Migrate {
+    pub(super) async fn run(&self, context: &Context) -> Outcome {
+        if self.steps.as_ref().is_some_and(|steps| !steps.is_sorted_by(|a, b| a < b)) {
+            return Err(Reply::bad_usage(Problem::new("--steps must rise, as in 10,50,100")));
+        }
+        if self.check.as_ref().is_some_and(|command| command.trim().is_empty()) {
+            return Err(Reply::bad_usage(Problem::new("--check is empty, and would always pass").hint("Is a variable unset?")));
+        }
+        let mut session = context.session(&self.name, self.firewall.skip_firewall)?;
+        let [from, to] = [&self.from, &self.to].map(|name| {
+            let gke = self.sources.gke_cluster.iter().find(|gke| [&gke.name, &format!("{}/{}", gke.location, gke.name)].contains(&name));
+            gke.map_or_else(|| name.clone(), |gke| gke.context_name(&session.balancer.project))
+        });
+        session.clusters = context.available_clusters(&self.sources, &[from.clone(), to.clone()], &session).await?;
+        let may_attach = !self.abort && session.clusters.iter().any(|cluster| cluster.name() == to);
+        let ingress = if may_attach { ingress_to_copy(&self.file, &self.sources, &session, context).await? } else { None };
+        let request = MigrationRequest {
+            from,
+            to,
+            steps: self.steps.clone(),
+            hold: self.hold,
+            check: self.check.clone(),
+            removes: self.remove,
+            allows_unhealthy_zones: self.allow_unhealthy_zones,
+            allows_outage: self.writing.allow_outage,
+            joining: Joining { drained: true, balancing: self.balancing.balancing(), ingress },
+            environment: context.environment.clone(),
+        };
+        let stdout = context.console.stdout;
+        let failed = |failure| plan_view::failure(failure, stdout);
+        let mut migrator = Migrator::new(&session, &request).await?;
+        if self.abort {
+            if self.writing.dry_run {
+                return Ok(plan_view::reply(&session.preview(&migrator.restoration()?).await?.plan, stdout));
+            }
+            migrator.go_back().await.map_err(failed)?;
+            return Ok(Reply::new("The capacities are as they were before the migration.\n".into(), json!({})));
+        }
+
+        let outlook = migrator.prepare().await?;
+        if self.writing.dry_run {
+            let mut reply = plan_view::reply(&outlook.plan, stdout);
+            if outlook.plan.writes().next().is_none() && !outlook.moves.is_empty() {
+                reply.text.clear();
+            }
+            let removal = self.remove.then(|| format!("Detach {}.", request.from));
+            let moves: Vec<&String> = outlook.moves.iter().chain(&removal).collect();
+            reply.text.extend(moves.iter().map(|description| stdout.wrap("Then: ", description, 6)));
+            reply.fields.set("moves", json!(moves));
+            return Ok(reply);
+        }
+        let departures = migrator.run(&outlook.moves).await.map_err(failed)?;
+        let text = stdout.wrap("", &format!("Traffic has moved from {} to {}.", request.from, request.to), 2) + &context.departures_text(&departures);
+        Ok(Reply::new(text, json!({"from": request.from, "to": request.to, "departures": departures})))
+    }
+}

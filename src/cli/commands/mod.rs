@@ -1,0 +1,150 @@
+//! The commands.
+
+mod add_clusters;
+mod create;
+mod delete;
+mod doctor;
+mod drain;
+mod get_status;
+mod list;
+mod migrate;
+mod remove_clusters;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use clap::{CommandFactory, Subcommand};
+use clap_complete::Shell;
+use serde_json::json;
+
+use super::args::{Cli, Writing};
+use super::console::printable;
+use super::reply::{Outcome, Reply};
+use super::{Context, plan_view};
+use crate::diagnose::Departure;
+use crate::model::{Intent, Json};
+use crate::reconcile::{Applied, Consent, Session};
+
+/// A backend that has only just been attached by a run that died needs a moment to prove healthy.
+const HEALTH_GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make the load balancer match the Ingress and the clusters
+    Create(create::Create),
+    /// Show what `create --force` would change, field by field
+    Plan(create::Plan),
+    /// Show the address, and the health and capacity of each cluster
+    GetStatus(get_status::GetStatus),
+    /// List the project's load balancers
+    List,
+    /// Delete the load balancer; with a kubeconfig, clean its clusters too
+    Delete(delete::Delete),
+    /// Attach more clusters; the others need not be reachable
+    AddClusters(add_clusters::AddClusters),
+    /// Drain and detach clusters, which need not exist any more
+    RemoveClusters(remove_clusters::RemoveClusters),
+    /// Stop traffic to clusters; needs no kubeconfig
+    Drain(drain::Drain),
+    /// Resume traffic to clusters; needs no kubeconfig
+    Undrain(drain::Undrain),
+    /// Move traffic from one cluster to another, and go back on failure
+    Migrate(migrate::Migrate),
+    /// Find out why traffic is not served, layer by layer
+    Doctor(doctor::Doctor),
+    /// Print the version
+    Version,
+    /// Print a completion script for bash, elvish, fish, powershell or zsh
+    Completions { shell: Shell },
+}
+
+impl Command {
+    pub(super) async fn run(&self, context: &Context) -> Outcome {
+        match self {
+            Self::Create(command) => command.run(context).await,
+            Self::Plan(command) => command.run(context).await,
+            Self::GetStatus(command) => command.run(context).await,
+            Self::List => list::run(context).await,
+            Self::Delete(command) => command.run(context).await,
+            Self::AddClusters(command) => command.run(context).await,
+            Self::RemoveClusters(command) => command.run(context).await,
+            Self::Drain(command) => command.run(0, context).await,
+            Self::Undrain(command) => command.drain.run(command.capacity, context).await,
+            Self::Migrate(command) => command.run(context).await,
+            Self::Doctor(command) => command.run(context).await,
+            Self::Version => {
+                let version = env!("CARGO_PKG_VERSION");
+                Ok(Reply::new(format!("Client version: {version}\n"), json!({"version": version})))
+            }
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(*shell, &mut Cli::command(), "mci", &mut script);
+                let script = String::from_utf8_lossy(&script).into_owned();
+                Ok(Reply::new(script.clone(), json!({"script": script})))
+            }
+        }
+    }
+
+    pub fn balancer_name(&self) -> Option<&str> {
+        let name = match self {
+            Self::Create(create::Create { source, .. }) | Self::Plan(create::Plan { source, .. }) => &source.name,
+            Self::GetStatus(command) => &command.name,
+            Self::Delete(command) => &command.name,
+            Self::AddClusters(command) => &command.name,
+            Self::RemoveClusters(command) => &command.name,
+            Self::Drain(drain) | Self::Undrain(drain::Undrain { drain, .. }) => &drain.name,
+            Self::Migrate(command) => &command.name,
+            Self::Doctor(command) => &command.name,
+            _ => return None,
+        };
+        Some(&name.name)
+    }
+
+    /// The first five are kubemci's, which scripts look for.
+    pub fn failure_prefix(&self) -> &'static str {
+        match self {
+            Self::Create(_) => "Error: Error in creating load balancer: ",
+            Self::Delete(_) => "Error in deleting load balancer: ",
+            Self::RemoveClusters(_) => "Error removing clusters: ",
+            Self::GetStatus(_) => "Error in getting status of the load balancer: ",
+            Self::List => "Error listing load balancers: ",
+            _ => "Error: ",
+        }
+    }
+}
+
+impl Writing {
+    fn consent(&self, force: bool, grace: Duration) -> Consent {
+        Consent { force, allow_outage: self.allow_outage, grace, past_failures: false }
+    }
+}
+
+impl Context {
+    /// Applies the intent. A dry run ends the command here, with the plan as its reply.
+    async fn apply(&self, session: &Session, intent: &Intent, consent: Consent, dry_run: bool) -> Result<Applied, Reply> {
+        if dry_run {
+            return Err(plan_view::reply(&session.preview(intent).await?.plan, self.console.stdout));
+        }
+        session.apply(intent, consent).await.map_err(|failure| plan_view::failure(failure, self.console.stdout))
+    }
+
+    fn departures_text(&self, departures: &[Departure]) -> String {
+        departures.iter().map(|departure| self.console.stdout.wrap("", &departure.reason, 2)).collect()
+    }
+}
+
+/// kubemci's status line, which is never wrapped.
+fn status_line(name: &str, ip: &str, clusters: &BTreeSet<String>) -> String {
+    let names = clusters.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+    let line = format!("Load balancer {name} has IPAddress {ip} and is spread across {} clusters ({names})", clusters.len());
+    printable(&line).replace('\n', " ") + "\n"
+}
+
+/// Where a command that set the clusters has left the balancer.
+fn membership_reply(applied: &Applied) -> Reply {
+    let ip = applied.spec.front().map_or_else(|| applied.live.status().unwrap_or_default().ip, |front| front.ip.clone());
+    let clusters = &applied.spec.cluster_names;
+    let mut fields = json!({"ip": ip, "clusters": clusters});
+    applied.spec.front().and_then(|front| front.dns_name.as_deref()).into_iter().for_each(|name| fields.set("dns_name", name));
+    Reply::new(status_line(&applied.live.balancer.name, &ip, clusters), fields)
+}

@@ -1,0 +1,152 @@
+//! From flags to a project, a balancer and clusters.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::join_all;
+
+use super::Context;
+use super::args::{self, Clusters, GkeName, Kubeconfig, Name};
+use super::reply::{Reply, wrong_names};
+use crate::cluster::{Cluster, Kubeconfigs, TokenSource};
+use crate::gcp::{self, Google};
+use crate::model::{Balancer, Patience, Problem, Problems, Report, Role, is_resource_name, listed};
+use crate::reconcile::Session;
+
+const USUAL_SETTLE: Duration = Duration::from_secs(2 * 60);
+const USUAL_HEALTH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// Its description must hold it too.
+const LONGEST_NAME: usize = 253;
+
+impl Context {
+    pub fn project(&self) -> Result<String, Reply> {
+        let given = self.globals.gcp_project.clone().filter(|project| !project.is_empty());
+        let project = given.or_else(|| gcp::default_project(&self.environment)).ok_or_else(|| {
+            Reply::bad_usage(Problem::new("unexpected cannot determine GCP project. Pass --gcp-project, or run `gcloud config set project`"))
+        })?;
+        // Google answers with links that hold the ID, which would never equal links made from the number.
+        let is_id = project.starts_with(|c: char| c.is_ascii_lowercase())
+            && project.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.:".contains(c));
+        if !is_id {
+            let problem = Problem::new(format!("{project:?} is not a project ID"));
+            return Err(Reply::bad_usage(problem.hint("Give the ID, not the project's name or number; `gcloud projects list` shows it.")));
+        }
+        Ok(project)
+    }
+
+    /// With no clusters yet. It contacts nothing.
+    pub fn session(&self, name: &Name, skip_firewall: bool) -> Result<Session, Reply> {
+        if !name.surplus.is_empty() {
+            let all: Vec<&str> = [&name.name].into_iter().chain(&name.surplus).map(String::as_str).collect();
+            return Err(Reply::bad_usage(wrong_names(&all)));
+        }
+        let balancer = Balancer { project: self.project()?, name: name.name.clone() };
+        if name.name.len() > LONGEST_NAME || !is_resource_name(&balancer.kubemci_link(Role::URL_MAP, None).name) || name.name.contains(char::is_whitespace) {
+            let problem = Problem::new(format!("{:?} cannot be a load balancer's name", name.name));
+            return Err(Reply::bad_usage(problem.hint("Use lower-case letters, digits and hyphens, with no hyphen at the end.")));
+        }
+        let from_environment = self.environment.get("MCI_SETTLE").filter(|_| self.globals.settle.is_none()).map(args::duration).transpose();
+        let from_environment = from_environment.map_err(|why| Reply::bad_usage(Problem::new(format!("MCI_SETTLE: {why}"))))?;
+        let patience = Patience {
+            settle: self.globals.settle.or(from_environment).unwrap_or(USUAL_SETTLE),
+            gate: self.globals.health_timeout.unwrap_or(USUAL_HEALTH_TIMEOUT),
+        };
+        Ok(Session { google: Google::new(&self.environment)?, balancer, clusters: Vec::new(), journal: self.journal.clone(), patience, skip_firewall })
+    }
+
+    /// The clusters that the flags name, which may be none. Each must be known.
+    pub async fn named_clusters(&self, flags: &Clusters, session: &Session) -> Result<Vec<Cluster>, Reply> {
+        let (mut report, names) = (Report::default(), flags.names()?);
+        let mut clusters = Vec::new();
+        if !names.is_empty() || !flags.sources.kubeconfig.is_empty() {
+            let selected = self.kubeconfigs(&flags.sources, session).and_then(|files| files.select(&if names.is_empty() { files.names() } else { names }));
+            clusters.extend(report.take(selected).unwrap_or_default());
+        }
+        clusters.extend(self.gke_clusters(&flags.sources.gke_cluster, session, &mut report).await);
+        report.check()?;
+        Ok(clusters)
+    }
+
+    /// The same, for commands that need at least one.
+    pub async fn required_clusters(&self, flags: &Clusters, session: &Session) -> Result<Vec<Cluster>, Reply> {
+        if flags.is_empty() {
+            let hint = "Name the clusters with --kubeconfig, --kubecontexts or --gke-cluster. The default kubeconfig is used only with --kubecontexts.";
+            return Err(Reply::bad_usage(Problem::new("unexpected missing argument kubeconfig").hint(hint)));
+        }
+        self.named_clusters(flags, session).await
+    }
+
+    /// The names that the flags give, and those of their clusters that can be reached. A cluster may well be gone.
+    pub async fn attached_clusters(&self, flags: &Clusters, session: &Session) -> Result<(Vec<String>, Vec<Cluster>), Reply> {
+        let mut names = flags.names()?;
+        if names.is_empty() && !flags.sources.kubeconfig.is_empty() {
+            names = self.kubeconfigs(&flags.sources, session)?.names();
+        }
+        let clusters = self.available_clusters(&flags.sources, &names, session).await?;
+        names.extend(flags.sources.gke_cluster.iter().map(|gke| gke.context_name(&session.balancer.project)));
+        Ok((names, clusters))
+    }
+
+    /// Those of `names` that a kubeconfig has, and the GKE clusters that answer. Other trouble is only a warning.
+    pub async fn available_clusters(&self, sources: &Kubeconfig, names: &[String], session: &Session) -> Result<Vec<Cluster>, Problem> {
+        let mut report = Report::default();
+        let mut clusters = self.gke_clusters(&sources.gke_cluster, session, &mut report).await;
+        let files = if names.is_empty() { None } else { report.take(self.kubeconfigs(sources, session)) };
+        for name in names {
+            let found = files.as_ref().filter(|files| files.contains(name)).and_then(|files| report.take(files.select(std::slice::from_ref(name))));
+            if let Some(several @ [_, _, ..]) = found.as_deref() {
+                let problem = Problem::new(format!("several kubeconfig files have a context {name}"));
+                return Err(problem.hint(format!("Say which: {}.", listed(several.iter().map(Cluster::name)))));
+            }
+            clusters.extend(found.unwrap_or_default());
+        }
+        report.errors.into_iter().for_each(|problem| self.journal.warn(problem));
+        Ok(clusters)
+    }
+
+    pub fn kubeconfigs(&self, sources: &Kubeconfig, session: &Session) -> Result<Kubeconfigs, Problems> {
+        Kubeconfigs::load(&sources.kubeconfig, &self.environment, token_source(&session.google))
+    }
+
+    async fn gke_clusters(&self, names: &[GkeName], session: &Session, report: &mut Report) -> Vec<Cluster> {
+        let own_project = &session.balancer.project;
+        let clusters = join_all(names.iter().map(|gke| async move {
+            let name = gke.context_name(own_project);
+            let found = session.google.gke_cluster(gke.project.as_ref().unwrap_or(own_project), &gke.location, &gke.name).await;
+            let found = found.map_err(|error| Problem::from(error).in_cluster(&name))?;
+            Cluster::from_gke(&name, &found.server, found.ca_pem.as_deref(), token_source(&session.google), &self.environment)
+        }));
+        clusters.await.into_iter().filter_map(|cluster| report.take(cluster)).collect()
+    }
+}
+
+fn token_source(google: &Google) -> TokenSource {
+    let google = google.clone();
+    Arc::new(move || {
+        let google = google.clone();
+        async move { google.access_token().await }.boxed()
+    })
+}
+
+impl GkeName {
+    /// As gcloud names the context, so that both ways of reaching a cluster store one name.
+    pub fn context_name(&self, own_project: &str) -> String {
+        format!("gke_{}_{}_{}", self.project.as_deref().unwrap_or(own_project), self.location, self.name)
+    }
+}
+
+impl Clusters {
+    pub fn is_empty(&self) -> bool {
+        self.kubecontexts.is_empty() && self.sources.kubeconfig.is_empty() && self.sources.gke_cluster.is_empty()
+    }
+
+    /// An unset variable in a script must not turn one cluster into all of them.
+    fn names(&self) -> Result<Vec<String>, Reply> {
+        let names: Vec<String> = self.kubecontexts.iter().map(|name| name.trim().to_owned()).collect();
+        if names.iter().any(String::is_empty) {
+            return Err(Reply::bad_usage(Problem::new("--kubecontexts has an empty name").hint("Is a variable unset?")));
+        }
+        Ok(names)
+    }
+}

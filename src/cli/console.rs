@@ -1,0 +1,117 @@
+//! Standard output and error, real or captured. A closed stream is no error: the work must go on.
+
+use std::borrow::Cow;
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use console::{Style, Term};
+
+use crate::model::Environment;
+
+/// What a command printed, and its exit status.
+#[derive(Clone, Debug, Default)]
+pub struct Captured {
+    pub status: u8,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Clone)]
+pub struct Console {
+    captured: Option<Arc<Mutex<Captured>>>,
+    pub stdout: Stream,
+    pub stderr: Stream,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Stream {
+    /// `None` unless it is a terminal.
+    pub width: Option<usize>,
+    has_color: bool,
+}
+
+impl Stream {
+    fn of(is_terminal: bool, term: &Term, environment: &Environment) -> Self {
+        let is_capable = is_terminal && environment.get("TERM") != Some("dumb");
+        Self { width: is_capable.then(|| term.size().1.into()), has_color: is_capable && environment.get("NO_COLOR").is_none() }
+    }
+
+    /// The only way in which an escape sequence gets out.
+    pub fn paint(self, style: Style, text: &str) -> String {
+        style.force_styling(self.has_color).apply_to(printable(text)).to_string()
+    }
+
+    /// Breaks `text` at spaces to fit a terminal, after a `lead` of known width. A pipe gets whole lines, for grep.
+    pub fn wrap(self, lead: &str, text: &str, indent: usize) -> String {
+        let mut wrapped = lead.to_owned();
+        let mut column = console::measure_text_width(lead);
+        for (index, line) in printable(text).split('\n').enumerate() {
+            // A suggested command must survive being copied.
+            let width = self.width.filter(|_| !line.starts_with("gcloud ")).unwrap_or(usize::MAX);
+            for (position, word) in line.split(' ').enumerate() {
+                let length = console::measure_text_width(word);
+                if (position == 0 && index > 0) || (position > 0 && column + 1 + length > width) {
+                    wrapped.push('\n');
+                    wrapped.push_str(&" ".repeat(indent));
+                    column = indent;
+                } else if position > 0 {
+                    wrapped.push(' ');
+                    column += 1;
+                }
+                wrapped.push_str(word);
+                column += length;
+            }
+        }
+        wrapped + "\n"
+    }
+}
+
+/// Text from files, clusters and Google must not drive the terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+impl Console {
+    pub fn of_process(environment: &Environment) -> Self {
+        Self {
+            captured: None,
+            stdout: Stream::of(io::stdout().is_terminal(), &Term::stdout(), environment),
+            stderr: Stream::of(io::stderr().is_terminal(), &Term::stderr(), environment),
+        }
+    }
+
+    pub fn capturing() -> Self {
+        Self { captured: Some(Arc::default()), stdout: Stream::default(), stderr: Stream::default() }
+    }
+
+    pub fn is_of_process(&self) -> bool {
+        self.captured.is_none()
+    }
+
+    pub fn captured(&self, status: u8) -> Captured {
+        let captured = self.captured.as_ref().map(|captured| captured.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        Captured { status, ..captured.unwrap_or_default() }
+    }
+
+    /// Fails only if the result is lost without the reader wishing it, as on a full disk.
+    pub fn out(&self, text: &str) -> io::Result<()> {
+        let Some(captured) = &self.captured else {
+            let mut stdout = io::stdout().lock();
+            let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+            return written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
+        };
+        captured.lock().unwrap_or_else(PoisonError::into_inner).stdout.push_str(text);
+        Ok(())
+    }
+
+    pub fn err(&self, text: &str) {
+        match &self.captured {
+            Some(captured) => captured.lock().unwrap_or_else(PoisonError::into_inner).stderr.push_str(text),
+            None => drop(io::stderr().lock().write_all(text.as_bytes())),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Where the Ingress comes from: a file, standard input, or the clusters.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use futures::future::join_all;
+
+use super::args::IngressFile;
+use crate::cluster::Cluster;
+use crate::manifest::{self, MAX_FILE_BYTES, Selection};
+use crate::model::{Ingress, Manifest, ObjectName, Problem, Problems, Report, listed};
+use crate::reconcile::Journal;
+
+impl IngressFile {
+    /// `None` without `--ingress`.
+    pub async fn manifest(&self, journal: &Journal) -> Result<Option<Manifest>, Problems> {
+        self.read(manifest::read, journal).await
+    }
+
+    /// For commands that need no more, and so should not fail on a fault elsewhere in the file.
+    pub async fn name(&self, journal: &Journal) -> Result<Option<ObjectName>, Problems> {
+        self.read(manifest::ingress_name, journal).await
+    }
+
+    async fn read<T>(&self, parse: fn(&str, &[u8], &Selection, &mut Report) -> Option<T>, journal: &Journal) -> Result<Option<T>, Problems> {
+        let Some(path) = self.ingress.clone() else { return Ok(None) };
+        let source = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
+        let bytes = tokio::task::spawn_blocking(move || bytes_of(&path)).await.unwrap_or_else(|error| Err(error.into()));
+        let bytes = bytes.map_err(|error| Problem::new(format!("{source} cannot be read: {error}")))?;
+        let selection = Selection { ingress_name: self.ingress_name.clone(), namespace: self.namespace.clone().filter(|name| !name.is_empty()) };
+        let mut report = Report::default();
+        let parsed = parse(&source, &bytes, &selection, &mut report);
+        journal.conclude(report).map(|()| parsed)
+    }
+}
+
+/// One byte more than the limit, so that the reader can tell.
+fn bytes_of(path: &Path) -> io::Result<Vec<u8>> {
+    let source: Box<dyn Read> = if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The Ingress that the clusters have under that name. They must agree; one that lacks it is only warned about.
+pub async fn from_clusters(name: &ObjectName, clusters: &[Cluster], report: &mut Report) -> Option<Ingress> {
+    let objects = join_all(clusters.iter().map(|cluster| cluster.ingress(name))).await;
+    let mut copies: Vec<(&str, Ingress)> = Vec::new();
+    for (cluster, object) in clusters.iter().map(Cluster::name).zip(objects) {
+        let mut own = Report::default();
+        match own.take(object) {
+            Some(Some(object)) => copies.extend(manifest::ingress_from_cluster(&object, &mut own).map(|ingress| (cluster, ingress))),
+            Some(None) => own.warn(Problem::new(format!("it has no Ingress {name}"))),
+            None => {}
+        }
+        report.absorb(own.in_cluster(cluster));
+    }
+    let Some(((first_cluster, first), others)) = copies.split_first() else {
+        if report.errors.is_empty() {
+            report.error(Problem::new(format!("no cluster has the Ingress {name}")));
+        }
+        return None;
+    };
+    for (cluster, other) in others {
+        let parts = differing_parts(first, other);
+        if !parts.is_empty() {
+            let problem = Problem::new(format!("its Ingress {name} differs from that of {first_cluster} in: {}", listed(parts)));
+            report.error(problem.in_cluster(*cluster).hint("Make them the same, or give the right one with --ingress."));
+        }
+    }
+    Some(first.clone())
+}
+
+/// Only what bears on the balancer; tools add labels and annotations of their own in each cluster.
+fn differing_parts(a: &Ingress, b: &Ingress) -> Vec<&'static str> {
+    let parts = [
+        ("the default backend", a.default_backend != b.default_backend),
+        ("the rules", a.routes != b.routes),
+        ("tls", a.tls != b.tls),
+        ("the static IP", a.address != b.address),
+        ("allow-http", a.allow_http != b.allow_http),
+        ("the pre-shared certificates", a.pre_shared_certificates != b.pre_shared_certificates),
+        ("the managed certificates", a.managed_certificates != b.managed_certificates),
+        ("the FrontendConfig", a.frontend_config != b.frontend_config),
+    ];
+    parts.into_iter().filter(|(_, differs)| *differs).map(|(part, _)| part).collect()
+}

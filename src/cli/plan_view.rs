@@ -1,0 +1,115 @@
+//! A plan, field by field.
+
+use console::Style;
+use serde_json::{Value, json};
+
+use super::console::Stream;
+use super::reply::Reply;
+use crate::model::{Claim, FieldChange, Json, Link, Status, Step, Verb, counted, listed};
+use crate::plan::Plan;
+use crate::reconcile::Failure;
+
+pub fn reply(plan: &Plan, stream: Stream) -> Reply {
+    let steps: Vec<Value> = plan.steps.iter().map(document).collect();
+    let has_changes = plan.writes().next().is_some();
+    let fields = json!({"plan": steps, "has_changes": has_changes, "needs_force": plan.needs_force(), "outages": plan.outages});
+    Reply::new(text(plan, stream), fields)
+}
+
+/// A failure, with the plan if that is what was refused.
+pub fn failure(failure: Failure, stream: Stream) -> Reply {
+    let shown = failure.refused.map(|plan| reply(&plan, stream)).unwrap_or_default();
+    Reply { text: shown.text, fields: shown.fields, ..failure.problems.into() }
+}
+
+fn document(step: &Step) -> Value {
+    json!({
+        "phase": step.phase,
+        "action": step.verb,
+        "subject": step.subject,
+        "cluster": step.cluster,
+        "changes": step.changes,
+        "needs_force": step.needs_force,
+        "awaits": step.awaits,
+    })
+}
+
+fn text(plan: &Plan, stream: Stream) -> String {
+    if plan.writes().next().is_none() {
+        return "No changes.\n".into();
+    }
+    let mut text = String::new();
+    for step in &plan.steps {
+        let (sign, style) = match step.verb {
+            Verb::Create => ("+ create", Style::new().green()),
+            Verb::Update => ("~ update", Style::new().yellow()),
+            Verb::Delete => ("- delete", Style::new().red()),
+            Verb::Wait | Verb::Read => ("  wait for", Style::new().dim()),
+        };
+        let cluster = step.cluster.iter().map(|cluster| format!(" in {cluster}"));
+        let awaits = step.awaits.iter().map(|value| format!(" (after learning {value})"));
+        let title: String = [step.subject.clone()].into_iter().chain(cluster).chain(awaits).collect();
+        text += &stream.wrap(&format!("{} ", stream.paint(style, sign)), &title, 4);
+        // A new resource's description says only whose it is.
+        for change in step.changes.iter().filter(|change| step.verb != Verb::Create || change.field != "description") {
+            text += &stream.wrap("    ", &change_line(change, step.verb), 8);
+        }
+    }
+    text.push('\n');
+    for outage in &plan.outages {
+        text += &stream.wrap(&format!("{} ", stream.paint(Style::new().red().bold(), "! outage:")), &outage.to_string(), 4);
+    }
+    let count = |verb| plan.steps.iter().filter(|step| step.verb == verb).count();
+    let flags = [(plan.needs_force(), " It changes what serves traffic."), (!plan.outages.is_empty(), " It needs --allow-outage.")];
+    let summary = format!(
+        "{}: {} to create, {} to update, {} to delete.{}",
+        counted(plan.writes().count(), "change"),
+        count(Verb::Create),
+        count(Verb::Update),
+        count(Verb::Delete),
+        flags.iter().filter(|(applies, _)| *applies).map(|(_, sentence)| *sentence).collect::<String>()
+    );
+    text + &stream.wrap("", &summary, 0)
+}
+
+fn change_line(FieldChange { field, from, to }: &FieldChange, verb: Verb) -> String {
+    match verb {
+        Verb::Create => format!("{field}: {}", shown(to)),
+        _ => format!("{field}: {} -> {}", shown(from), shown(to)),
+    }
+}
+
+/// Links by name, and stored state in words.
+fn shown(value: &Value) -> String {
+    match value {
+        Value::Null => "(none)".into(),
+        Value::String(text) if text.is_empty() => "(none)".into(),
+        Value::String(text) => Link::parse(text).map(|link| link.to_string()).or_else(|| stored(text)).unwrap_or_else(|| text.clone()),
+        Value::Array(items) => format!("[{}]", listed(items.iter().map(shown))),
+        Value::Object(fields) => format!("{{{}}}", listed(fields.iter().map(|(name, value)| format!("{name}: {}", shown(value))))),
+        Value::Number(number) => match number.as_f64() {
+            Some(large) if large >= 1e9 => format!("{large:.0e}"),
+            Some(small) => ((small * 1e6).round() / 1e6).to_string(),
+            None => number.to_string(),
+        },
+        Value::Bool(_) => value.to_string(),
+    }
+}
+
+fn stored(description: &str) -> Option<String> {
+    let mut holder = Value::Null;
+    holder.set("description", description);
+    if let Some(claim) = Claim::of(&holder) {
+        let before = claim.before.map(|before| format!(", capacity {before} before")).unwrap_or_default();
+        return Some(format!("(cluster {}, ports {}{before})", claim.cluster, listed(claim.ports)));
+    }
+    let status = Status::of(&holder)?;
+    let parts = [
+        Some(format!("clusters {}", listed(status.cluster_names()))),
+        Some(format!("address {}", status.ip)),
+        status.ingress.map(|name| format!("Ingress {name}")),
+        status.dns_name.map(|name| format!("DNS {name}")),
+        status.migration.map(|migration| format!("migrating from {} to {}", migration.from, migration.to)),
+    ];
+    Some(format!("({})", parts.into_iter().flatten().collect::<Vec<_>>().join("; ")))
+}

@@ -1,0 +1,151 @@
+//! Runs a plan: phase by phase, and within one as concurrently as the steps allow. It makes no choices.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{Consent, Session, State};
+use crate::model::{Action, ComputeWrite, Link, Phase, Problem, Spec, Step};
+use crate::plan::Plan;
+
+pub struct Executor<'a> {
+    pub session: &'a Session,
+    pub spec: &'a Spec,
+    pub consent: Consent,
+    /// When the proxies were last given something to catch up with.
+    pub last_change: &'a Cell<Instant>,
+    /// Ends the long waits once a step has failed.
+    pub failure: CancellationToken,
+}
+
+/// How one step ended.
+pub enum Outcome {
+    Done,
+    /// It succeeded, but what was read before it is too old to go on with.
+    Revealing,
+    /// Its input had changed.
+    Conflict(Problem),
+    NeedsWarmUp,
+    Failed(Vec<Problem>),
+    Abandoned,
+}
+
+pub enum Ending {
+    Finished,
+    /// Observe and plan again, because of these conflicts or because more is known now.
+    Again(Vec<Problem>),
+    Failed(Vec<Problem>),
+}
+
+pub struct Round {
+    pub ending: Ending,
+    pub wrote: bool,
+    pub needs_warm_up: bool,
+}
+
+#[derive(Default)]
+struct Tally<'a> {
+    started: BTreeSet<usize>,
+    written: BTreeSet<&'a Link>,
+    wrote: bool,
+    needs_warm_up: bool,
+    is_incomplete: bool,
+    conflicts: Vec<Problem>,
+    failures: Vec<Problem>,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(session: &'a Session, spec: &'a Spec, consent: Consent, last_change: &'a Cell<Instant>) -> Self {
+        Self { session, spec, consent, last_change, failure: CancellationToken::new() }
+    }
+
+    pub async fn run(&self, plan: &Plan) -> Round {
+        let mut tally = Tally::default();
+        for phase in [Phase::Build, Phase::Shift, Phase::Retire, Phase::Record] {
+            let mut steps = plan.steps.iter().filter(|step| step.phase == phase);
+            tally.is_incomplete |= steps.any(|step| guarded_resource(step).is_some_and(|link| tally.written.contains(link)));
+            let goes_on_anyway = phase == Phase::Record && self.consent.past_failures && !tally.failures.is_empty();
+            if tally.is_incomplete && !goes_on_anyway {
+                continue;
+            }
+            self.run_phase(&plan.steps, phase, &mut tally).await;
+        }
+        let ending = if !tally.failures.is_empty() {
+            let untried = plan.steps.iter().enumerate().filter(|(index, step)| step.is_write() && !tally.started.contains(index));
+            for (_, step) in untried {
+                self.session.journal.record(step.verb, &step.subject, step.cluster.as_deref(), State::Skipped);
+            }
+            Ending::Failed(tally.failures)
+        } else if tally.is_incomplete {
+            Ending::Again(tally.conflicts)
+        } else {
+            Ending::Finished
+        };
+        Round { ending, wrote: tally.wrote, needs_warm_up: tally.needs_warm_up }
+    }
+
+    async fn run_phase<'p>(&self, steps: &'p [Step], phase: Phase, tally: &mut Tally<'p>) {
+        let mut waiting: Vec<usize> = steps.iter().map(|step| step.after.len()).collect();
+        let mut followers = vec![Vec::new(); steps.len()];
+        let mut ready = Vec::new();
+        for (index, step) in steps.iter().enumerate().filter(|(_, step)| step.phase == phase) {
+            step.after.iter().for_each(|&earlier| followers[earlier].push(index));
+            ready.extend(step.after.is_empty().then_some(index));
+        }
+        let mut unfinished = steps.iter().filter(|step| step.phase == phase).count();
+        let mut running = FuturesUnordered::new();
+        loop {
+            for index in ready.drain(..).filter(|&index| steps[index].awaits.is_none()) {
+                tally.started.insert(index);
+                running.push(async move { (index, self.perform(&steps[index]).await) });
+            }
+            let Some((index, outcome)) = running.next().await else { break };
+            match outcome {
+                Outcome::Done => {
+                    unfinished -= 1;
+                    tally.wrote |= steps[index].is_write();
+                    if let Action::Compute { link, .. } = &steps[index].action {
+                        tally.written.insert(link);
+                    }
+                    for &follower in &followers[index] {
+                        waiting[follower] -= 1;
+                        ready.extend((waiting[follower] == 0).then_some(follower));
+                    }
+                }
+                Outcome::Revealing | Outcome::Abandoned => {}
+                Outcome::Conflict(problem) => tally.conflicts.push(problem),
+                Outcome::NeedsWarmUp => tally.needs_warm_up = true,
+                Outcome::Failed(problems) => {
+                    self.failure.cancel();
+                    problems.into_iter().for_each(|problem| add_once(&mut tally.failures, problem));
+                }
+            }
+        }
+        tally.is_incomplete |= unfinished > 0;
+    }
+}
+
+/// The resource whose fingerprint the step sends, which an earlier write to it outdates.
+fn guarded_resource(step: &Step) -> Option<&Link> {
+    match &step.action {
+        Action::Compute { link, write: ComputeWrite::Patch(body) | ComputeWrite::Call(_, body), .. } => {
+            body.get("fingerprint").map(|_| link)
+        }
+        _ => None,
+    }
+}
+
+/// One cause that failed several steps is told once, with all their resources.
+fn add_once(failures: &mut Vec<Problem>, problem: Problem) {
+    let is_same_cause = |known: &&mut Problem| (&known.code, &known.message) == (&problem.code, &problem.message);
+    let Some(known) = failures.iter_mut().find(is_same_cause) else { return failures.push(problem) };
+    for (all, one) in [(&mut known.resource, problem.resource), (&mut known.cluster, problem.cluster)] {
+        if let Some((all, one)) = all.as_mut().zip(one).filter(|(all, one)| !all.split(", ").any(|part| part == one)) {
+            *all = format!("{all}, {one}");
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Asks Google for the health of backends.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use tokio::time::sleep;
+
+use super::Session;
+use crate::model::{Health, HealthReadings, Link, Live, Member, Role};
+
+/// A region that is down must not hold up a look at the others.
+const PATIENCE: Duration = Duration::from_secs(10);
+const HEAD_START: Duration = Duration::from_millis(300);
+
+/// Pauses between looks: short at first, as things are often nearly done.
+pub struct Backoff(Duration);
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self(Duration::from_millis(50))
+    }
+}
+
+impl Backoff {
+    pub fn next_pause(&mut self) -> Duration {
+        self.0 = self.0.mul_f64(1.5).min(Duration::from_secs(5));
+        self.0
+    }
+}
+
+impl Session {
+    async fn health_of_group(&self, service: &Link, group: &Link) -> (Link, Health) {
+        let health = match self.google.impatient(PATIENCE).health(service, group).await {
+            Ok(Some((healthy, total))) => Health::Counted { healthy, total },
+            Ok(None) => Health::NoResults,
+            Err(error) => Health::Unreadable(error.into()),
+        };
+        (group.clone(), health)
+    }
+
+    pub async fn health_of(&self, service: &Link, members: &[Member]) -> BTreeMap<Link, Health> {
+        join_all(members.iter().map(|member| self.health_of_group(service, &member.group))).await.into_iter().collect()
+    }
+
+    /// Of the chosen members of every routed service.
+    pub async fn health(&self, live: &Live, is_chosen: impl Fn(&Member) -> bool) -> HealthReadings {
+        let routed = live.routed_services();
+        let services = live.ours(Role::BACKEND_SERVICE).filter(|(link, _)| routed.contains(link));
+        let readings = services.map(|(link, service)| {
+            let members: Vec<Member> = Member::all_of(service).into_iter().filter(&is_chosen).collect();
+            async move { (link.clone(), self.health_of(link, &members).await) }
+        });
+        join_all(readings).await.into_iter().collect()
+    }
+
+    /// Stops at the first healthy member. The others are asked only if the first is unhealthy or slow.
+    pub async fn health_until_one_is_up(&self, service: &Link, members: &[Member]) -> BTreeMap<Link, Health> {
+        let mut untried = members.iter().map(|member| self.health_of_group(service, &member.group));
+        let mut asked: FuturesUnordered<_> = untried.next().into_iter().collect();
+        let mut readings = BTreeMap::new();
+        let mut answer = tokio::select! {
+            answer = asked.next() => answer,
+            () = sleep(HEAD_START) => None,
+        };
+        loop {
+            if let Some((group, health)) = answer {
+                let is_up = health.is_healthy();
+                readings.insert(group, health);
+                if is_up {
+                    return readings;
+                }
+            }
+            asked.extend(&mut untried);
+            answer = asked.next().await;
+            if answer.is_none() {
+                return readings;
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! What a command is doing and has done, for progress, for its result, and for the report when it is cut short.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::model::{Problem, Problems, Report, Verb};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Running,
+    Done,
+    Failed,
+    /// Not tried, or no longer waited for, because another step failed.
+    Skipped,
+    /// Things changed since they were read; a later round takes it up.
+    Outdated,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Activity {
+    #[serde(skip)]
+    pub id: usize,
+    #[serde(rename = "action")]
+    pub verb: Verb,
+    pub subject: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    #[serde(rename = "result")]
+    pub state: State,
+    /// Google's name for the operation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
+    /// What was last seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(skip)]
+    pub began: Instant,
+}
+
+pub trait Listener: Send + Sync {
+    /// It began, saw something new, or ended.
+    fn changed(&self, activity: &Activity);
+    fn warned(&self, warning: &Problem);
+    fn noted(&self, note: &str);
+}
+
+#[derive(Clone)]
+pub struct Journal {
+    pages: Arc<Mutex<Pages>>,
+    listener: Arc<dyn Listener>,
+}
+
+#[derive(Default)]
+struct Pages {
+    activities: Vec<Activity>,
+    said: Report,
+}
+
+/// One activity. If it is dropped before its end, it stays `Running`, as its operation does.
+pub struct Entry<'a> {
+    journal: &'a Journal,
+    id: usize,
+}
+
+impl Journal {
+    pub fn new(listener: Arc<dyn Listener>) -> Self {
+        Self { pages: Arc::default(), listener }
+    }
+
+    fn pages(&self) -> MutexGuard<'_, Pages> {
+        self.pages.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn begin(&self, verb: Verb, subject: &str, cluster: Option<&str>) -> Entry<'_> {
+        Entry { journal: self, id: self.record(verb, subject, cluster, State::Running) }
+    }
+
+    pub fn record(&self, verb: Verb, subject: &str, cluster: Option<&str>, state: State) -> usize {
+        let mut pages = self.pages();
+        let id = pages.activities.len();
+        let (subject, cluster) = (subject.to_owned(), cluster.map(str::to_owned));
+        let activity = Activity { id, verb, subject, cluster, state, operation: None, detail: None, began: Instant::now() };
+        self.listener.changed(&activity);
+        pages.activities.push(activity);
+        id
+    }
+
+    /// Once, however many rounds come upon it.
+    pub fn warn(&self, warning: Problem) {
+        let mut pages = self.pages();
+        if !pages.said.warnings.contains(&warning) {
+            self.listener.warned(&warning);
+            pages.said.warn(warning);
+        }
+    }
+
+    pub fn note(&self, note: impl Into<String>) {
+        let (note, mut pages) = (note.into(), self.pages());
+        if !pages.said.notes.contains(&note) {
+            self.listener.noted(&note);
+            pages.said.note(note);
+        }
+    }
+
+    /// Passes on the warnings, and fails if there are errors. Notes describe a plan, so they need one.
+    pub fn conclude(&self, report: Report) -> Result<(), Problems> {
+        report.warnings.into_iter().for_each(|warning| self.warn(warning));
+        if !report.errors.is_empty() {
+            return Err(Problems(report.errors));
+        }
+        report.notes.into_iter().for_each(|note| self.note(note));
+        Ok(())
+    }
+
+    pub fn activities(&self) -> Vec<Activity> {
+        self.pages().activities.clone()
+    }
+
+    /// The warnings and notes so far.
+    pub fn said(&self) -> Report {
+        self.pages().said.clone()
+    }
+}
+
+impl Entry<'_> {
+    fn change(&self, change: impl FnOnce(&mut Activity) -> bool) {
+        if let Some(activity) = self.journal.pages().activities.get_mut(self.id)
+            && change(activity)
+        {
+            self.journal.listener.changed(activity);
+        }
+    }
+
+    pub fn started_operation(&self, name: String) {
+        self.change(|activity| {
+            activity.operation = Some(name);
+            activity.detail.take().is_some()
+        });
+    }
+
+    pub fn saw(&self, detail: impl Into<String>) {
+        let detail = Some(detail.into());
+        self.change(|activity| std::mem::replace(&mut activity.detail, detail.clone()) != detail);
+    }
+
+    pub fn end(self, state: State) {
+        self.change(|activity| {
+            activity.state = state;
+            true
+        });
+    }
+
+    /// Ends it as the result says.
+    pub fn end_with<T, E>(self, result: Result<T, E>) -> Result<T, E> {
+        self.end(if result.is_ok() { State::Done } else { State::Failed });
+        result
+    }
+}

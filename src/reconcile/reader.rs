@@ -1,0 +1,154 @@
+//! The reads that fill a `Live`. Each batch goes out at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::{OptionFuture, join_all};
+use serde_json::Value;
+
+use crate::gcp::Google;
+use crate::model::{
+    ClusterFacts, GROUP_PATTERN, GroupUse, INSTANCE_GROUPS, Json, Link, Live, NAME_PATTERN, Problem, Report, Role, UTILIZATION,
+};
+
+/// A Node can outlive its VM for a moment.
+const NODES_TO_TRY: usize = 3;
+
+pub type Read<T> = Result<T, Problem>;
+pub type Listing = Read<Vec<(Link, Value)>>;
+pub type Readings = Vec<(Link, Read<Option<Value>>)>;
+type Uses = (BTreeMap<Link, Vec<GroupUse>>, Vec<String>);
+
+/// The collections behind the URL map, and those that hold the status.
+pub const BACK: [Role; 4] = [Role::HEALTH_CHECK, Role::BACKEND_SERVICE, Role::URL_MAP, Role::HTTP_RULE];
+pub const FRONT: [Role; 4] = [Role::CERTIFICATE, Role::HTTP_PROXY, Role::HTTPS_PROXY, Role::ADDRESS];
+
+pub struct Reader<'a> {
+    pub google: &'a Google,
+    pub project: &'a str,
+}
+
+/// Runs `read` only if `condition` holds.
+pub fn only_if<F: Future>(condition: bool, read: F) -> OptionFuture<F> {
+    condition.then_some(read).into()
+}
+
+impl Reader<'_> {
+    /// Others' addresses, rules and proxies matter too: they can hold our address, or use what we would delete.
+    pub async fn collections(&self, roles: &[Role]) -> Vec<Listing> {
+        let unfiltered = [Role::ADDRESS, Role::HTTP_RULE, Role::HTTP_PROXY, Role::HTTPS_PROXY];
+        let list = |role: &Role| self.google.list(self.project, role.collection, Some(NAME_PATTERN).filter(|_| !unfiltered.contains(role)));
+        join_all(roles.iter().map(list)).await.into_iter().map(|listing| Ok(listing?)).collect()
+    }
+
+    pub async fn each(&self, links: impl IntoIterator<Item = Link>) -> Readings {
+        join_all(links.into_iter().map(|link| async move {
+            let found = self.google.get(&link).await.map_err(Problem::from);
+            (link, found)
+        }))
+        .await
+    }
+
+    /// Every backend service in the project, kept only as its use of groups.
+    pub async fn uses(&self) -> Read<Uses> {
+        let mut uses: BTreeMap<Link, Vec<GroupUse>> = BTreeMap::new();
+        let each = |service: Link, resource: Value| {
+            for (group, entry) in resource.items("backends").iter().filter_map(|entry| Some((entry.link("group")?, entry))) {
+                uses.entry(group).or_default().push(GroupUse {
+                    service: service.clone(),
+                    mode: entry["balancingMode"].as_str().unwrap_or(UTILIZATION).into(),
+                    has_group_rate: entry["maxRate"].as_i64().is_some_and(|rate| rate > 0),
+                    port_name: resource.text("portName").into(),
+                });
+            }
+        };
+        let unreachable = self.google.aggregated(self.project, Role::BACKEND_SERVICE.collection, None, each).await?;
+        Ok((uses, unreachable))
+    }
+
+    /// GKE's groups in every zone that answers. It also finds our named ports on groups that are no longer attached.
+    pub async fn instance_groups(&self) -> Listing {
+        let mut groups = Vec::new();
+        self.google.aggregated(self.project, INSTANCE_GROUPS, Some(GROUP_PATTERN), |link, group| groups.push((link, group))).await?;
+        Ok(groups)
+    }
+
+    pub async fn members_of(&self, groups: BTreeSet<Link>) -> Vec<Read<(Link, BTreeSet<Link>)>> {
+        join_all(groups.into_iter().map(|group| async move {
+            let members = self.google.group_members(&group).await?;
+            Ok((group, members))
+        }))
+        .await
+    }
+
+    /// One list a zone, however many are wanted there.
+    pub async fn endpoint_groups(&self, wanted: BTreeSet<Link>) -> Vec<Listing> {
+        let places: BTreeSet<(&str, &str)> = wanted.iter().filter_map(|link| Some((link.zone()?, link.collection.as_str()))).collect();
+        let wanted = &wanted;
+        join_all(places.into_iter().map(|(zone, collection)| async move {
+            let mut listing = self.google.list_in_zone(self.project, zone, collection, None).await?;
+            listing.retain(|(link, _)| wanted.contains(link));
+            Ok(listing)
+        }))
+        .await
+    }
+
+    /// One VM of the cluster, for its network and tags.
+    pub async fn sample_vm(&self, cluster: &ClusterFacts) -> Listing {
+        let (serving, others): (Vec<_>, Vec<_>) = cluster.nodes.iter().partition(|node| node.can_serve);
+        for node in serving.into_iter().chain(others).take(NODES_TO_TRY) {
+            let found = self.google.get(&node.instance).await.map_err(|error| Problem::from(error).in_cluster(&cluster.name))?;
+            if let Some(vm) = found {
+                return Ok(vec![(node.instance.clone(), vm)]);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    pub async fn firewalls(&self, projects: BTreeSet<String>, pattern: Option<&str>) -> Vec<(String, Listing)> {
+        join_all(projects.into_iter().map(|project| async move {
+            let listing = self.google.list(&project, Role::FIREWALL.collection, pattern).await.map_err(Problem::from);
+            (project, listing)
+        }))
+        .await
+    }
+}
+
+/// Files listings that the command cannot do without.
+pub fn file_listings(live: &mut Live, listings: impl IntoIterator<Item = Listing>, report: &mut Report) {
+    for (link, resource) in listings.into_iter().filter_map(|listing| report.take(listing)).flatten() {
+        live.insert(link, resource);
+    }
+}
+
+/// Files what was asked for by name as present, missing or unreadable.
+pub fn file_readings(live: &mut Live, readings: Readings) {
+    for (link, reading) in readings {
+        match reading {
+            Ok(Some(resource)) => live.insert(link, resource),
+            Ok(None) => drop(live.missing.insert(link)),
+            Err(problem) => drop(live.unreadable.insert(link, problem)),
+        }
+    }
+}
+
+pub fn file_firewalls(live: &mut Live, listings: Vec<(String, Listing)>) {
+    for (project, listing) in listings {
+        match listing {
+            Ok(rules) => rules.into_iter().for_each(|(link, rule)| live.insert(link, rule)),
+            Err(problem) => drop(live.unreadable_firewalls.insert(project, problem)),
+        }
+    }
+}
+
+/// Without the listing, every scope counts as unreachable.
+pub fn file_uses(live: &mut Live, uses: Read<Uses>) -> Read<()> {
+    live.unreachable_scopes = vec!["global".into()];
+    (live.group_uses, live.unreachable_scopes) = uses?;
+    Ok(())
+}
+
+/// The networks of the VMs that were read and of the clusters that are attached.
+pub fn networks(live: &Live) -> BTreeSet<Link> {
+    let of_vms = live.all("instances").filter_map(|(_, vm)| vm["networkInterfaces"][0].link("network"));
+    of_vms.chain(live.members().iter().filter_map(|member| member.claim.as_ref()?.network())).collect()
+}

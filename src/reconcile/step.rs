@@ -1,0 +1,114 @@
+//! Carries out one step.
+
+use tokio::time::Instant;
+
+use super::execute::{Executor, Outcome};
+use super::{Entry, State};
+use crate::cluster::{Cluster, WriteError};
+use crate::gcp::{self, ErrorKind, Progress};
+use crate::model::{Action, ComputeWrite, Gate, Json, Link, Phase, Problem, Problems, Step};
+
+const RESUME_HINT: &str = "Remove the cause and run the same command again; it goes on from here.";
+
+impl Executor<'_> {
+    pub async fn perform(&self, step: &Step) -> Outcome {
+        if matches!(&step.action, Action::Gate(gate) if self.is_passed(gate)) {
+            return Outcome::Done;
+        }
+        let entry = self.session.journal.begin(step.verb, &step.subject, step.cluster.as_deref());
+        let mut outcome = self.act(step, &entry).await.unwrap_or_else(|problems| Outcome::Failed(problems.0));
+        entry.end(match &outcome {
+            Outcome::Done | Outcome::Revealing => State::Done,
+            Outcome::Conflict(_) | Outcome::NeedsWarmUp => State::Outdated,
+            Outcome::Failed(_) => State::Failed,
+            Outcome::Abandoned => State::Skipped,
+        });
+        match &mut outcome {
+            Outcome::Failed(problems) => {
+                problems.iter_mut().for_each(|problem| self.attribute(problem, step));
+                if let Some(last) = problems.last_mut() {
+                    last.hint.get_or_insert_with(|| RESUME_HINT.into());
+                }
+            }
+            Outcome::Conflict(problem) => self.attribute(problem, step),
+            _ => {}
+        }
+        outcome
+    }
+
+    async fn act(&self, step: &Step, entry: &Entry<'_>) -> Result<Outcome, Problems> {
+        let google = &self.session.google;
+        match &step.action {
+            Action::Compute { link, write, read_back, if_denied } => {
+                let on_progress = |progress| match progress {
+                    Progress::Started { operation } => entry.started_operation(operation),
+                    Progress::Retrying { reason } => entry.saw(format!("trying again after {reason}")),
+                };
+                let warnings = match google.write(link, write, &on_progress).await {
+                    Ok(warnings) => warnings,
+                    Err(error) => return Ok(refusal(error, *read_back, if_denied.as_deref())),
+                };
+                for mut warning in warnings {
+                    self.attribute(&mut warning, step);
+                    self.session.journal.warn(warning);
+                }
+                if step.phase <= Phase::Shift {
+                    self.last_change.set(Instant::now());
+                }
+                if *read_back && !self.has_taken(link, write).await? {
+                    return Ok(Outcome::Conflict(Problem::new("another writer undid the change")));
+                }
+            }
+            Action::Cluster { context, write } => match self.cluster(context)?.write(write).await {
+                Ok(()) => {}
+                Err(WriteError::Conflict(problem)) => return Ok(Outcome::Conflict(problem)),
+                Err(WriteError::Failed(problem)) => return Err(problem.into()),
+            },
+            Action::PointDns { name, ip } => google.point_dns(&self.session.balancer.project, name, ip).await?,
+            Action::DeleteDns { name } => google.delete_dns(name).await?,
+            // A drain tries every service, so a look at those that stay goes on whatever else fails.
+            Action::Gate(Gate::Healthy(gate)) if !gate.is_arrival => return self.survivors(gate, entry).await,
+            Action::Gate(gate) => {
+                let passed = self.failure.run_until_cancelled(self.wait(gate, step.phase, entry)).await;
+                return passed.unwrap_or(Ok(Outcome::Abandoned));
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    pub fn cluster(&self, context: &str) -> Result<&Cluster, Problem> {
+        let found = self.session.clusters.iter().find(|cluster| cluster.name() == context);
+        found.ok_or_else(|| Problem::new("it is not among the clusters that were given").in_cluster(context))
+    }
+
+    /// GKE's controller writes without a fingerprint, and so can undo our write.
+    async fn has_taken(&self, link: &Link, write: &ComputeWrite) -> Result<bool, gcp::Error> {
+        let ComputeWrite::Call(_, body) = write else { return Ok(true) };
+        let Some(found) = self.session.google.get(link).await? else { return Ok(false) };
+        let mut fields = body.as_object().into_iter().flatten().map(|(field, _)| field);
+        Ok(fields.all(|field| body.items(field).iter().all(|item| found.items(field).contains(item))))
+    }
+
+    /// Names the step's resource, and the cluster of any group that Google's message names.
+    fn attribute(&self, problem: &mut Problem, step: &Step) {
+        if step.is_write() {
+            problem.resource = Some(step.subject.clone());
+        }
+        let is_named = |group: &Link| problem.message.split(['\'', '"', ' ']).any(|word| Link::parse(word).as_ref() == Some(group));
+        let named = || self.spec.members().find(|member| is_named(&member.group)).map(|member| member.cluster().to_owned());
+        problem.cluster = problem.cluster.clone().or_else(|| step.cluster.clone()).or_else(named);
+    }
+}
+
+/// `is_shared` resources can vanish under us, as their cluster does.
+fn refusal(error: gcp::Error, is_shared: bool, if_denied: Option<&str>) -> Outcome {
+    let kind = error.kind();
+    if matches!(kind, ErrorKind::Conflict | ErrorKind::AlreadyExists) || (kind == ErrorKind::NotFound && is_shared) {
+        return Outcome::Conflict(error.into());
+    }
+    let Problems(mut problems) = error.into();
+    if let Some((first, hint)) = problems.first_mut().zip(if_denied).filter(|_| kind == ErrorKind::Denied) {
+        first.hint = Some(hint.into());
+    }
+    Outcome::Failed(problems)
+}

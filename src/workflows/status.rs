@@ -1,0 +1,48 @@
+//! The state of a balancer, and of the clusters that leave it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tokio::time::sleep;
+
+use crate::diagnose::{Departure, Overview, departure, overview};
+use crate::model::{Health, Member, Problem, Problems, Verb, short_duration};
+use crate::reconcile::{Applied, Session, State};
+
+/// The overview, and why any health in it is unknown. Nothing tells when a drain was made, so only `settles`, which
+/// waits and looks again, can call a drained cluster safe to delete.
+pub async fn status(session: &Session, settles: bool) -> Result<(Overview, Vec<Problem>), Problems> {
+    let settle = session.patience.settle;
+    let mut live = session.inspect().await?;
+    let mut is_settled = settle.is_zero();
+    let drained = |members: Vec<Member>| -> BTreeSet<_> {
+        members.into_iter().filter(|member| !member.has_capacity()).map(|member| member.group).collect()
+    };
+    let drained_before = drained(live.serving_members());
+    if settles && !is_settled && !drained_before.is_empty() {
+        let entry = session.journal.begin(Verb::Wait, "Google's proxies to catch up", None);
+        sleep(settle).await;
+        entry.end(State::Done);
+        live = session.inspect().await?;
+        is_settled = drained(live.serving_members()).is_subset(&drained_before);
+    }
+    let status = live.existing_status()?;
+    let health = session.health(&live, |_| true).await;
+    let overview = overview(status, &live, &health, (!is_settled).then(|| short_duration(settle)).as_deref());
+    let mut unknown: Vec<Problem> = health.into_values().flat_map(BTreeMap::into_values).filter_map(Health::into_problem).collect();
+    unknown.dedup_by(|a, b| a.message == b.message);
+    Ok((overview, unknown))
+}
+
+/// A removal has waited for the proxies before it detached anything.
+pub fn departures_after_removal(applied: &Applied) -> Vec<Departure> {
+    let staying: BTreeSet<_> = applied.spec.members().map(|member| &member.group).collect();
+    let mut clusters: BTreeMap<&str, Vec<&Member>> = BTreeMap::new();
+    for member in applied.attached_before.iter().filter(|member| !staying.contains(&member.group)) {
+        clusters.entry(member.cluster()).or_default().push(member);
+    }
+    let verdict = |(name, members): (&str, Vec<&Member>)| {
+        let uid = members.iter().find_map(|member| Some(member.claim.as_ref()?.uid.as_str()));
+        departure(name, uid, &members, false, None, &applied.live)
+    };
+    clusters.into_iter().map(verdict).collect()
+}
