@@ -1,9 +1,21 @@
 //! One Ingress, many Kubernetes clusters, one Google Cloud global HTTP(S) load balancer.
+//!
+//! The product is the `mci` command. The hidden items exist for its own tests and benchmarks, and may change.
 
+mod cli;
 mod cluster;
+mod diagnose;
 mod gcp;
 mod manifest;
 mod model;
-
+mod plan;
+mod reconcile;
+mod resolve;
 #[doc(hidden)]
 pub mod sandbox;
+mod syncers;
+mod workflows;
+
+pub use cli::main;
+#[doc(hidden)]
+pub use cli::{Captured, reference, run_captured};

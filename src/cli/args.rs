@@ -41,7 +41,14 @@ pub struct Globals {
     #[arg(long, global = true, value_parser = duration, value_name = "DURATION")]
     pub health_timeout: Option<Duration>,
     /// Log every request; a number may follow
-    #[arg(short = 'v', long = "v", global = true, default_value = "0", hide_default_value = true, value_name = "LEVEL")]
+    #[arg(
+        short = 'v',
+        long = "v",
+        global = true,
+        default_value = "0",
+        hide_default_value = true,
+        value_name = "LEVEL"
+    )]
     pub verbosity: u8,
     #[command(flatten)]
     _logging: LoggingFlags,
@@ -169,12 +176,15 @@ impl BalancingFlags {
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = if text == "0" { Some(Duration::ZERO) } else { humantime::parse_duration(text).ok() };
-    parsed.filter(|duration| *duration <= LONGEST_DURATION).ok_or_else(|| "give a time with its unit, such as 90s or 20m, of at most a year".into())
+    parsed
+        .filter(|duration| *duration <= LONGEST_DURATION)
+        .ok_or_else(|| "give a time with its unit, such as 90s or 20m, of at most a year".into())
 }
 
 /// Google takes 0, or 10 to 100.
 pub fn capacity(text: &str) -> Result<u8, String> {
-    let percent = text.trim().trim_end_matches('%').parse().ok().filter(|percent| (10..=100).contains(percent));
+    let percent =
+        text.trim().trim_end_matches('%').parse().ok().filter(|percent| (10..=100).contains(percent));
     percent.ok_or_else(|| "give a whole number of per cent from 10 to 100".into())
 }
 
@@ -188,7 +198,9 @@ fn gke_cluster(text: &str) -> Result<GkeName, String> {
     let (project, location, name) = match parts[..] {
         _ if parts.iter().any(|part| !part.starts_with(|c: char| c.is_ascii_lowercase())) => (None, "", ""),
         [location, name] => (None, location, name),
-        [project, location, name] | ["projects", project, "locations", location, "clusters", name] => (Some(project.into()), location, name),
+        [project, location, name] | ["projects", project, "locations", location, "clusters", name] => {
+            (Some(project.into()), location, name)
+        }
         _ => (None, "", ""),
     };
     if name.is_empty() {

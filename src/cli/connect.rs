@@ -30,7 +30,10 @@ impl Context {
             && project.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.:".contains(c));
         if !is_id {
             let problem = Problem::new(format!("{project:?} is not a project ID"));
-            return Err(Reply::bad_usage(problem.hint("Give the ID, not the project's name or number; `gcloud projects list` shows it.")));
+            return Err(Reply::bad_usage(
+                problem
+                    .hint("Give the ID, not the project's name or number; `gcloud projects list` shows it."),
+            ));
         }
         Ok(project)
     }
@@ -42,17 +45,35 @@ impl Context {
             return Err(Reply::bad_usage(wrong_names(&all)));
         }
         let balancer = Balancer { project: self.project()?, name: name.name.clone() };
-        if name.name.len() > LONGEST_NAME || !is_resource_name(&balancer.kubemci_link(Role::URL_MAP, None).name) || name.name.contains(char::is_whitespace) {
+        if name.name.len() > LONGEST_NAME
+            || !is_resource_name(&balancer.kubemci_link(Role::URL_MAP, None).name)
+            || name.name.contains(char::is_whitespace)
+        {
             let problem = Problem::new(format!("{:?} cannot be a load balancer's name", name.name));
-            return Err(Reply::bad_usage(problem.hint("Use lower-case letters, digits and hyphens, with no hyphen at the end.")));
+            return Err(Reply::bad_usage(
+                problem.hint("Use lower-case letters, digits and hyphens, with no hyphen at the end."),
+            ));
         }
-        let from_environment = self.environment.get("MCI_SETTLE").filter(|_| self.globals.settle.is_none()).map(args::duration).transpose();
-        let from_environment = from_environment.map_err(|why| Reply::bad_usage(Problem::new(format!("MCI_SETTLE: {why}"))))?;
+        let from_environment = self
+            .environment
+            .get("MCI_SETTLE")
+            .filter(|_| self.globals.settle.is_none())
+            .map(args::duration)
+            .transpose();
+        let from_environment =
+            from_environment.map_err(|why| Reply::bad_usage(Problem::new(format!("MCI_SETTLE: {why}"))))?;
         let patience = Patience {
             settle: self.globals.settle.or(from_environment).unwrap_or(USUAL_SETTLE),
             gate: self.globals.health_timeout.unwrap_or(USUAL_HEALTH_TIMEOUT),
         };
-        Ok(Session { google: Google::new(&self.environment)?, balancer, clusters: Vec::new(), journal: self.journal.clone(), patience, skip_firewall })
+        Ok(Session {
+            google: Google::new(&self.environment)?,
+            balancer,
+            clusters: Vec::new(),
+            journal: self.journal.clone(),
+            patience,
+            skip_firewall,
+        })
     }
 
     /// The clusters that the flags name, which may be none. Each must be known.
@@ -60,7 +81,9 @@ impl Context {
         let (mut report, names) = (Report::default(), flags.names()?);
         let mut clusters = Vec::new();
         if !names.is_empty() || !flags.sources.kubeconfig.is_empty() {
-            let selected = self.kubeconfigs(&flags.sources, session).and_then(|files| files.select(&if names.is_empty() { files.names() } else { names }));
+            let selected = self
+                .kubeconfigs(&flags.sources, session)
+                .and_then(|files| files.select(&if names.is_empty() { files.names() } else { names }));
             clusters.extend(report.take(selected).unwrap_or_default());
         }
         clusters.extend(self.gke_clusters(&flags.sources.gke_cluster, session, &mut report).await);
@@ -69,7 +92,11 @@ impl Context {
     }
 
     /// The same, for commands that need at least one.
-    pub async fn required_clusters(&self, flags: &Clusters, session: &Session) -> Result<Vec<Cluster>, Reply> {
+    pub async fn required_clusters(
+        &self,
+        flags: &Clusters,
+        session: &Session,
+    ) -> Result<Vec<Cluster>, Reply> {
         if flags.is_empty() {
             let hint = "Name the clusters with --kubeconfig, --kubecontexts or --gke-cluster. The default kubeconfig is used only with --kubecontexts.";
             return Err(Reply::bad_usage(Problem::new("unexpected missing argument kubeconfig").hint(hint)));
@@ -78,7 +105,11 @@ impl Context {
     }
 
     /// The names that the flags give, and those of their clusters that can be reached. A cluster may well be gone.
-    pub async fn attached_clusters(&self, flags: &Clusters, session: &Session) -> Result<(Vec<String>, Vec<Cluster>), Reply> {
+    pub async fn attached_clusters(
+        &self,
+        flags: &Clusters,
+        session: &Session,
+    ) -> Result<(Vec<String>, Vec<Cluster>), Reply> {
         let mut names = flags.names()?;
         if names.is_empty() && !flags.sources.kubeconfig.is_empty() {
             names = self.kubeconfigs(&flags.sources, session)?.names();
@@ -89,15 +120,25 @@ impl Context {
     }
 
     /// Those of `names` that a kubeconfig has, and the GKE clusters that answer. Other trouble is only a warning.
-    pub async fn available_clusters(&self, sources: &Kubeconfig, names: &[String], session: &Session) -> Result<Vec<Cluster>, Problem> {
+    pub async fn available_clusters(
+        &self,
+        sources: &Kubeconfig,
+        names: &[String],
+        session: &Session,
+    ) -> Result<Vec<Cluster>, Problem> {
         let mut report = Report::default();
         let mut clusters = self.gke_clusters(&sources.gke_cluster, session, &mut report).await;
         let files = if names.is_empty() { None } else { report.take(self.kubeconfigs(sources, session)) };
         for name in names {
-            let found = files.as_ref().filter(|files| files.contains(name)).and_then(|files| report.take(files.select(std::slice::from_ref(name))));
+            let found = files
+                .as_ref()
+                .filter(|files| files.contains(name))
+                .and_then(|files| report.take(files.select(std::slice::from_ref(name))));
             if let Some(several @ [_, _, ..]) = found.as_deref() {
                 let problem = Problem::new(format!("several kubeconfig files have a context {name}"));
-                return Err(problem.hint(format!("Say which: {}.", listed(several.iter().map(Cluster::name)))));
+                return Err(
+                    problem.hint(format!("Say which: {}.", listed(several.iter().map(Cluster::name))))
+                );
             }
             clusters.extend(found.unwrap_or_default());
         }
@@ -113,9 +154,18 @@ impl Context {
         let own_project = &session.balancer.project;
         let clusters = join_all(names.iter().map(|gke| async move {
             let name = gke.context_name(own_project);
-            let found = session.google.gke_cluster(gke.project.as_ref().unwrap_or(own_project), &gke.location, &gke.name).await;
+            let found = session
+                .google
+                .gke_cluster(gke.project.as_ref().unwrap_or(own_project), &gke.location, &gke.name)
+                .await;
             let found = found.map_err(|error| Problem::from(error).in_cluster(&name))?;
-            Cluster::from_gke(&name, &found.server, found.ca_pem.as_deref(), token_source(&session.google), &self.environment)
+            Cluster::from_gke(
+                &name,
+                &found.server,
+                found.ca_pem.as_deref(),
+                token_source(&session.google),
+                &self.environment,
+            )
         }));
         clusters.await.into_iter().filter_map(|cluster| report.take(cluster)).collect()
     }
@@ -138,14 +188,18 @@ impl GkeName {
 
 impl Clusters {
     pub fn is_empty(&self) -> bool {
-        self.kubecontexts.is_empty() && self.sources.kubeconfig.is_empty() && self.sources.gke_cluster.is_empty()
+        self.kubecontexts.is_empty()
+            && self.sources.kubeconfig.is_empty()
+            && self.sources.gke_cluster.is_empty()
     }
 
     /// An unset variable in a script must not turn one cluster into all of them.
     fn names(&self) -> Result<Vec<String>, Reply> {
         let names: Vec<String> = self.kubecontexts.iter().map(|name| name.trim().to_owned()).collect();
         if names.iter().any(String::is_empty) {
-            return Err(Reply::bad_usage(Problem::new("--kubecontexts has an empty name").hint("Is a variable unset?")));
+            return Err(Reply::bad_usage(
+                Problem::new("--kubecontexts has an empty name").hint("Is a variable unset?"),
+            ));
         }
         Ok(names)
     }

@@ -33,7 +33,10 @@ pub struct Stream {
 impl Stream {
     fn of(is_terminal: bool, term: &Term, environment: &Environment) -> Self {
         let is_capable = is_terminal && environment.get("TERM") != Some("dumb");
-        Self { width: is_capable.then(|| term.size().1.into()), has_color: is_capable && environment.get("NO_COLOR").is_none() }
+        Self {
+            width: is_capable.then(|| term.size().1.into()),
+            has_color: is_capable && environment.get("NO_COLOR").is_none(),
+        }
     }
 
     /// The only way in which an escape sequence gets out.
@@ -68,7 +71,9 @@ impl Stream {
 
 /// Text from files, clusters and Google must not drive the terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_active = |c: char| {
+        (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
     if !text.contains(is_active) {
         return text.into();
     }
@@ -93,7 +98,10 @@ impl Console {
     }
 
     pub fn captured(&self, status: u8) -> Captured {
-        let captured = self.captured.as_ref().map(|captured| captured.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        let captured = self
+            .captured
+            .as_ref()
+            .map(|captured| captured.lock().unwrap_or_else(PoisonError::into_inner).clone());
         Captured { status, ..captured.unwrap_or_default() }
     }
 
@@ -102,7 +110,9 @@ impl Console {
         let Some(captured) = &self.captured else {
             let mut stdout = io::stdout().lock();
             let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
-            return written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
+            return written.or_else(|error| {
+                if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }
+            });
         };
         captured.lock().unwrap_or_else(PoisonError::into_inner).stdout.push_str(text);
         Ok(())

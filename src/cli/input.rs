@@ -23,12 +23,22 @@ impl IngressFile {
         self.read(manifest::ingress_name, journal).await
     }
 
-    async fn read<T>(&self, parse: fn(&str, &[u8], &Selection, &mut Report) -> Option<T>, journal: &Journal) -> Result<Option<T>, Problems> {
+    async fn read<T>(
+        &self,
+        parse: fn(&str, &[u8], &Selection, &mut Report) -> Option<T>,
+        journal: &Journal,
+    ) -> Result<Option<T>, Problems> {
         let Some(path) = self.ingress.clone() else { return Ok(None) };
-        let source = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
-        let bytes = tokio::task::spawn_blocking(move || bytes_of(&path)).await.unwrap_or_else(|error| Err(error.into()));
+        let source =
+            if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
+        let bytes = tokio::task::spawn_blocking(move || bytes_of(&path))
+            .await
+            .unwrap_or_else(|error| Err(error.into()));
         let bytes = bytes.map_err(|error| Problem::new(format!("{source} cannot be read: {error}")))?;
-        let selection = Selection { ingress_name: self.ingress_name.clone(), namespace: self.namespace.clone().filter(|name| !name.is_empty()) };
+        let selection = Selection {
+            ingress_name: self.ingress_name.clone(),
+            namespace: self.namespace.clone().filter(|name| !name.is_empty()),
+        };
         let mut report = Report::default();
         let parsed = parse(&source, &bytes, &selection, &mut report);
         journal.conclude(report).map(|()| parsed)
@@ -37,7 +47,8 @@ impl IngressFile {
 
 /// One byte more than the limit, so that the reader can tell.
 fn bytes_of(path: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> = if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
     source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -50,7 +61,8 @@ pub async fn from_clusters(name: &ObjectName, clusters: &[Cluster], report: &mut
     for (cluster, object) in clusters.iter().map(Cluster::name).zip(objects) {
         let mut own = Report::default();
         match own.take(object) {
-            Some(Some(object)) => copies.extend(manifest::ingress_from_cluster(&object, &mut own).map(|ingress| (cluster, ingress))),
+            Some(Some(object)) => copies
+                .extend(manifest::ingress_from_cluster(&object, &mut own).map(|ingress| (cluster, ingress))),
             Some(None) => own.warn(Problem::new(format!("it has no Ingress {name}"))),
             None => {}
         }
@@ -65,8 +77,15 @@ pub async fn from_clusters(name: &ObjectName, clusters: &[Cluster], report: &mut
     for (cluster, other) in others {
         let parts = differing_parts(first, other);
         if !parts.is_empty() {
-            let problem = Problem::new(format!("its Ingress {name} differs from that of {first_cluster} in: {}", listed(parts)));
-            report.error(problem.in_cluster(*cluster).hint("Make them the same, or give the right one with --ingress."));
+            let problem = Problem::new(format!(
+                "its Ingress {name} differs from that of {first_cluster} in: {}",
+                listed(parts)
+            ));
+            report.error(
+                problem
+                    .in_cluster(*cluster)
+                    .hint("Make them the same, or give the right one with --ingress."),
+            );
         }
     }
     Some(first.clone())

@@ -9,13 +9,19 @@ use super::args::Cli;
 /// Moves the command in front of its flags, and turns every spelling of `-v` into `--v=N`.
 pub fn normalize(args: Vec<OsString>) -> Vec<OsString> {
     let cli = Cli::command();
-    let flags: Vec<&Arg> = cli.get_arguments().chain(cli.get_subcommands().flat_map(|command| command.get_arguments())).collect();
+    let flags: Vec<&Arg> = cli
+        .get_arguments()
+        .chain(cli.get_subcommands().flat_map(|command| command.get_arguments()))
+        .collect();
     let takes_next_word = |word: &str| {
         let is_spelled_so = |flag: &&&Arg| {
             flag.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))
                 || flag.get_short().is_some_and(|short| word == format!("-{short}"))
         };
-        flags.iter().find(is_spelled_so).is_some_and(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set())
+        flags
+            .iter()
+            .find(is_spelled_so)
+            .is_some_and(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set())
     };
 
     let mut words = args.into_iter().peekable();
@@ -27,8 +33,12 @@ pub fn normalize(args: Vec<OsString>) -> Vec<OsString> {
             normal.push(word);
             normal.extend(&mut words);
         } else if let Some(level) = verbosity(text) {
-            let number = words.next_if(|next| matches!(text, "-v" | "--v") && next.to_str().is_some_and(is_number));
-            normal.push(format!("--v={}", number.as_ref().map_or(level.into(), |number| number.to_string_lossy())).into());
+            let number =
+                words.next_if(|next| matches!(text, "-v" | "--v") && next.to_str().is_some_and(is_number));
+            normal.push(
+                format!("--v={}", number.as_ref().map_or(level.into(), |number| number.to_string_lossy()))
+                    .into(),
+            );
         } else if takes_next_word(text) {
             normal.extend([word].into_iter().chain(words.next()));
         } else if !has_command && !text.starts_with('-') {

@@ -46,7 +46,8 @@ struct Context {
 
 /// Runs `mci` with the process's arguments, environment and streams.
 pub fn main() -> ExitCode {
-    let variables = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let environment: Environment = variables.collect();
     let console = Console::of_process(&environment);
     let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build() {
@@ -63,14 +64,22 @@ pub fn main() -> ExitCode {
 }
 
 /// Runs one command in this process. `args` start after the program's name. Dropping the future is like a kill.
-pub async fn run_captured(args: &[&str], environment: impl IntoIterator<Item = (String, String)>) -> Captured {
+pub async fn run_captured(
+    args: &[&str],
+    environment: impl IntoIterator<Item = (String, String)>,
+) -> Captured {
     let console = Console::capturing();
     let args = ["mci"].iter().chain(args).map(Into::into).collect();
     let exit = Box::pin(run(args, environment.into_iter().collect(), console.clone(), pending())).await;
     console.captured(exit as u8)
 }
 
-async fn run(args: Vec<OsString>, environment: Environment, console: Console, interruption: impl Future<Output = ()>) -> Exit {
+async fn run(
+    args: Vec<OsString>,
+    environment: Environment,
+    console: Console,
+    interruption: impl Future<Output = ()>,
+) -> Exit {
     let args = kubemci_args::normalize(args);
     let Cli { globals, command } = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
@@ -81,7 +90,8 @@ async fn run(args: Vec<OsString>, environment: Environment, console: Console, in
         start_logging(globals.verbosity, progress.clone());
     }
     let deadline = globals.timeout.map(|timeout| Instant::now() + timeout);
-    let context = Context { globals, environment, console, journal: Journal::new(progress.clone()), deadline };
+    let context =
+        Context { globals, environment, console, journal: Journal::new(progress.clone()), deadline };
     let expiry = async {
         match deadline {
             Some(deadline) => sleep_until(deadline).await,
@@ -103,10 +113,16 @@ async fn run(args: Vec<OsString>, environment: Environment, console: Console, in
 
 /// Tells what was in flight, and what was last seen of it.
 fn cut_short(why: String, journal: &Journal) -> Reply {
-    let running: Vec<_> = journal.activities().into_iter().filter(|activity| activity.state == State::Running).collect();
-    let lines: Vec<String> = running.iter().map(|activity| format!("\n  {}", progress::in_flight(activity))).collect();
+    let running: Vec<_> =
+        journal.activities().into_iter().filter(|activity| activity.state == State::Running).collect();
+    let lines: Vec<String> =
+        running.iter().map(|activity| format!("\n  {}", progress::in_flight(activity))).collect();
     let has_writes = running.iter().any(|activity| !matches!(activity.verb, Verb::Wait | Verb::Read));
-    let message = if lines.is_empty() { format!("{why} while waiting for Google to answer") } else { format!("{why} while:{}", lines.concat()) };
+    let message = if lines.is_empty() {
+        format!("{why} while waiting for Google to answer")
+    } else {
+        format!("{why} while:{}", lines.concat())
+    };
     let lead = if has_writes { "Google finishes the operations that it has accepted. " } else { "" };
     Problem::new(message).hint(format!("{lead}Run the same command again to go on from here.")).into()
 }
@@ -116,7 +132,9 @@ async fn interruption() {
     #[cfg(unix)]
     {
         use tokio::signal::unix::{SignalKind, signal};
-        if let (Ok(mut interrupt), Ok(mut terminate)) = (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
+        if let (Ok(mut interrupt), Ok(mut terminate)) =
+            (signal(SignalKind::interrupt()), signal(SignalKind::terminate()))
+        {
             tokio::select! {
                 _ = interrupt.recv() => return,
                 _ = terminate.recv() => return,
@@ -135,7 +153,12 @@ fn start_logging(verbosity: u8, progress: Arc<Progress>) {
         1..=3 => Level::DEBUG,
         _ => Level::TRACE,
     };
-    let lines = tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false).with_writer(progress);
+    let lines = tracing_subscriber::fmt::layer()
+        .without_time()
+        .with_level(false)
+        .with_target(false)
+        .with_writer(progress);
     // It fails only if a subscriber is there already, which serves as well.
-    let _ = tracing_subscriber::registry().with(lines).with(Targets::new().with_target("mci", level)).try_init();
+    let _ =
+        tracing_subscriber::registry().with(lines).with(Targets::new().with_target("mci", level)).try_init();
 }

@@ -51,16 +51,25 @@ fn text(plan: &Plan, stream: Stream) -> String {
         let title: String = [step.subject.clone()].into_iter().chain(cluster).chain(awaits).collect();
         text += &stream.wrap(&format!("{} ", stream.paint(style, sign)), &title, 4);
         // A new resource's description says only whose it is.
-        for change in step.changes.iter().filter(|change| step.verb != Verb::Create || change.field != "description") {
+        for change in
+            step.changes.iter().filter(|change| step.verb != Verb::Create || change.field != "description")
+        {
             text += &stream.wrap("    ", &change_line(change, step.verb), 8);
         }
     }
     text.push('\n');
     for outage in &plan.outages {
-        text += &stream.wrap(&format!("{} ", stream.paint(Style::new().red().bold(), "! outage:")), &outage.to_string(), 4);
+        text += &stream.wrap(
+            &format!("{} ", stream.paint(Style::new().red().bold(), "! outage:")),
+            &outage.to_string(),
+            4,
+        );
     }
     let count = |verb| plan.steps.iter().filter(|step| step.verb == verb).count();
-    let flags = [(plan.needs_force(), " It changes what serves traffic."), (!plan.outages.is_empty(), " It needs --allow-outage.")];
+    let flags = [
+        (plan.needs_force(), " It changes what serves traffic."),
+        (!plan.outages.is_empty(), " It needs --allow-outage."),
+    ];
     let summary = format!(
         "{}: {} to create, {} to update, {} to delete.{}",
         counted(plan.writes().count(), "change"),
@@ -84,9 +93,14 @@ fn shown(value: &Value) -> String {
     match value {
         Value::Null => "(none)".into(),
         Value::String(text) if text.is_empty() => "(none)".into(),
-        Value::String(text) => Link::parse(text).map(|link| link.to_string()).or_else(|| stored(text)).unwrap_or_else(|| text.clone()),
+        Value::String(text) => Link::parse(text)
+            .map(|link| link.to_string())
+            .or_else(|| stored(text))
+            .unwrap_or_else(|| text.clone()),
         Value::Array(items) => format!("[{}]", listed(items.iter().map(shown))),
-        Value::Object(fields) => format!("{{{}}}", listed(fields.iter().map(|(name, value)| format!("{name}: {}", shown(value))))),
+        Value::Object(fields) => {
+            format!("{{{}}}", listed(fields.iter().map(|(name, value)| format!("{name}: {}", shown(value)))))
+        }
         Value::Number(number) => match number.as_f64() {
             Some(large) if large >= 1e9 => format!("{large:.0e}"),
             Some(small) => ((small * 1e6).round() / 1e6).to_string(),

@@ -35,8 +35,11 @@ impl Progress {
         let running = Running::default();
         let live = console.stderr.width.and_then(|width| {
             let (running, stream) = (running.clone(), console.stderr);
-            let draw = move |_: &ProgressState, out: &mut dyn std::fmt::Write| drop(out.write_str(&live_lines(&running, stream, width)));
-            let bar = ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{running}").ok()?.with_key("running", draw));
+            let draw = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
+                out.write_str(&live_lines(&running, stream, width)).unwrap_or_default()
+            };
+            let bar = ProgressBar::new_spinner()
+                .with_style(ProgressStyle::with_template("{running}").ok()?.with_key("running", draw));
             bar.enable_steady_tick(Duration::from_millis(100));
             Some(bar)
         });
@@ -64,7 +67,8 @@ impl Progress {
         let is_new = !running.contains_key(&activity.id);
         let (shown, last_told) = running.entry(activity.id).or_insert_with(|| (activity.clone(), None));
         *shown = activity.clone();
-        let has_news = activity.detail.is_some() && last_told.is_none_or(|told| told.elapsed() >= REPEAT_AFTER);
+        let has_news =
+            activity.detail.is_some() && last_told.is_none_or(|told| told.elapsed() >= REPEAT_AFTER);
         if has_news {
             *last_told = Some(Instant::now());
         }
@@ -86,10 +90,18 @@ impl Listener for Progress {
         let what = what(activity);
         match activity.state {
             _ if activity.verb == Verb::Read => {}
-            State::Done => self.line(Style::new().green(), done, &format!("{what} ({:.1}s)", activity.began.elapsed().as_secs_f64())),
+            State::Done => self.line(
+                Style::new().green(),
+                done,
+                &format!("{what} ({:.1}s)", activity.began.elapsed().as_secs_f64()),
+            ),
             State::Failed => self.line(Style::new().red().bold(), "Failed", &format!("to {plain} {what}")),
-            State::Outdated => self.line(Style::new().yellow(), "Reading again", &format!("before trying to {plain} {what}")),
-            State::Skipped | State::Running => self.line(Style::new().dim(), "Skipped:", &format!("{plain} {what}")),
+            State::Outdated => {
+                self.line(Style::new().yellow(), "Reading again", &format!("before trying to {plain} {what}"))
+            }
+            State::Skipped | State::Running => {
+                self.line(Style::new().dim(), "Skipped:", &format!("{plain} {what}"))
+            }
         }
     }
 
@@ -127,7 +139,11 @@ fn words(verb: Verb) -> (&'static str, &'static str, &'static str) {
 }
 
 fn what(activity: &Activity) -> String {
-    format!("{}{}", activity.subject, activity.cluster.as_ref().map(|cluster| format!(" in {cluster}")).unwrap_or_default())
+    format!(
+        "{}{}",
+        activity.subject,
+        activity.cluster.as_ref().map(|cluster| format!(" in {cluster}")).unwrap_or_default()
+    )
 }
 
 fn seen(activity: &Activity) -> String {
@@ -136,19 +152,27 @@ fn seen(activity: &Activity) -> String {
 
 /// For the report of a command that was cut short.
 pub fn in_flight(activity: &Activity) -> String {
-    let operation = activity.operation.as_ref().map(|name| format!(" (operation {name})")).unwrap_or_default();
+    let operation =
+        activity.operation.as_ref().map(|name| format!(" (operation {name})")).unwrap_or_default();
     format!("{} {}{operation}{}", words(activity.verb).0.to_lowercase(), what(activity), seen(activity))
 }
 
 fn live_lines(running: &Running, stream: Stream, width: usize) -> String {
     let running = lock(running);
-    let fit = |text: &str, width: usize| console::truncate_str(&printable(text).replace('\n', " "), width, "…").into_owned();
+    let fit = |text: &str, width: usize| {
+        console::truncate_str(&printable(text).replace('\n', " "), width, "…").into_owned()
+    };
     let mut lines = Vec::new();
     for (activity, _) in running.values().take(LIVE_ENTRIES) {
         let time = format!("{:>4}s", activity.began.elapsed().as_secs());
-        let text = fit(&format!("{} {}", words(activity.verb).0, what(activity)), width.saturating_sub(time.len() + 2));
+        let text = fit(
+            &format!("{} {}", words(activity.verb).0, what(activity)),
+            width.saturating_sub(time.len() + 2),
+        );
         lines.push(format!("{} {text}", stream.paint(Style::new().cyan(), &time)));
-        lines.extend(activity.detail.iter().map(|detail| format!("      {}", stream.paint(Style::new().dim(), &fit(detail, width.saturating_sub(7))))));
+        lines.extend(activity.detail.iter().map(|detail| {
+            format!("      {}", stream.paint(Style::new().dim(), &fit(detail, width.saturating_sub(7))))
+        }));
     }
     if running.len() > LIVE_ENTRIES {
         lines.push(format!("      and {}", counted(running.len() - LIVE_ENTRIES, "more step")));

@@ -14,9 +14,15 @@ pub fn reference() -> String {
     page += &flag_table(&cli, true);
     for command in cli.get_subcommands().filter(|command| command.get_name() != "help") {
         let positionals = command.get_positionals().filter(|arg| !arg.is_hide_set());
-        let operands: String = positionals.map(|arg| format!(" {}", arg.get_id().as_str().to_uppercase())).collect();
-        let about = command.get_long_about().or(command.get_about()).map(ToString::to_string).unwrap_or_default();
-        page += &format!("\n## mci {}{operands}\n\n{}.\n", command.get_name(), about.replace("\n\n", ". ").trim_end_matches('.'));
+        let operands: String =
+            positionals.map(|arg| format!(" {}", arg.get_id().as_str().to_uppercase())).collect();
+        let about =
+            command.get_long_about().or(command.get_about()).map(ToString::to_string).unwrap_or_default();
+        page += &format!(
+            "\n## mci {}{operands}\n\n{}.\n",
+            command.get_name(),
+            about.replace("\n\n", ". ").trim_end_matches('.')
+        );
         let flags = flag_table(command, false);
         if !flags.is_empty() {
             page += &format!("\n{flags}");
@@ -26,7 +32,11 @@ pub fn reference() -> String {
 }
 
 fn flag_table(command: &Command, global: bool) -> String {
-    let is_listed = |arg: &&Arg| arg.is_global_set() == global && !arg.is_hide_set() && arg.get_long().is_some_and(|long| long != "help");
+    let is_listed = |arg: &&Arg| {
+        arg.is_global_set() == global
+            && !arg.is_hide_set()
+            && arg.get_long().is_some_and(|long| long != "help")
+    };
     let rows: String = command.get_arguments().filter(is_listed).map(flag_row).collect();
     if rows.is_empty() { rows } else { format!("| Flag | Meaning |\n|---|---|\n{rows}") }
 }
@@ -34,14 +44,17 @@ fn flag_table(command: &Command, global: bool) -> String {
 fn flag_row(arg: &Arg) -> String {
     let short = arg.get_short().map(|short| format!("`-{short}`, ")).unwrap_or_default();
     let takes_value = arg.get_action().takes_values() && !arg.is_require_equals_set();
-    let choices: Vec<String> = arg.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
+    let choices: Vec<String> =
+        arg.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
     let value = match arg.get_value_names().and_then(<[_]>::first).filter(|_| takes_value) {
         Some(_) if !choices.is_empty() => format!(" {}", choices.join("\\|")),
         Some(name) => format!(" {name}"),
         None => String::new(),
     };
-    let defaults = arg.get_default_values().iter().filter(|_| takes_value && !arg.is_hide_default_value_set());
-    let default: String = defaults.map(|default| format!(" [default: {}]", default.to_string_lossy())).collect();
+    let defaults =
+        arg.get_default_values().iter().filter(|_| takes_value && !arg.is_hide_default_value_set());
+    let default: String =
+        defaults.map(|default| format!(" [default: {}]", default.to_string_lossy())).collect();
     let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
     format!("| {short}`--{}{value}` | {help}{default} |\n", arg.get_long().unwrap_or_default())
 }

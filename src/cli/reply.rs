@@ -99,12 +99,17 @@ impl Reply {
 fn error_lines(prefix: &str, errors: &[Problem], stream: Stream) -> String {
     let lead = stream.paint(Style::new().red().bold(), prefix);
     let item = |lead: &str, error: &Problem| {
-        stream.wrap(lead, &error.to_string(), 2) + &error.hint.iter().map(|hint| hint_lines(hint, stream)).collect::<String>()
+        stream.wrap(lead, &error.to_string(), 2)
+            + &error.hint.iter().map(|hint| hint_lines(hint, stream)).collect::<String>()
     };
     match errors {
         [] => String::new(),
         [only] => item(&lead, only),
-        _ => format!("{lead}{} errors occurred:\n\n{}", errors.len(), errors.iter().map(|error| item("* ", error)).collect::<String>()),
+        _ => format!(
+            "{lead}{} errors occurred:\n\n{}",
+            errors.len(),
+            errors.iter().map(|error| item("* ", error)).collect::<String>()
+        ),
     }
 }
 
@@ -118,15 +123,20 @@ pub fn print_usage(error: &clap::Error, args: &[OsString], console: &Console) ->
     if !error.use_stderr() {
         return Reply::new(text, Value::Null).print_as(Format::Text, "", console);
     }
-    let lacks_name = error.get(ContextKind::InvalidArg).is_some_and(|missing| missing.to_string().contains("<NAME>"));
+    let lacks_name =
+        error.get(ContextKind::InvalidArg).is_some_and(|missing| missing.to_string().contains("<NAME>"));
     let problem = match error.kind() {
         ErrorKind::MissingRequiredArgument if lacks_name => wrong_names(&[]),
         _ => Problem::new(text.trim_end()),
     };
     let words: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
-    let joined = words.iter().filter_map(|word| word.strip_prefix("--output=").or(word.strip_prefix("-o")).map(|rest| rest.trim_start_matches('=')));
-    let apart = words.windows(2).filter(|pair| pair[0] == "-o" || pair[0] == "--output").map(|pair| &*pair[1]);
-    let format = joined.chain(apart).find_map(|word| Format::from_str(word, false).ok()).unwrap_or(Format::Text);
+    let joined = words.iter().filter_map(|word| {
+        word.strip_prefix("--output=").or(word.strip_prefix("-o")).map(|rest| rest.trim_start_matches('='))
+    });
+    let apart =
+        words.windows(2).filter(|pair| pair[0] == "-o" || pair[0] == "--output").map(|pair| &*pair[1]);
+    let format =
+        joined.chain(apart).find_map(|word| Format::from_str(word, false).ok()).unwrap_or(Format::Text);
     if format != Format::Text || lacks_name {
         return Reply::bad_usage(problem).print_as(format, "", console);
     }

@@ -8,8 +8,8 @@ use super::finding::{Finding, RUN_CREATE, Severity};
 use super::firewall;
 use super::health::Tally;
 use crate::model::{
-    ClusterFacts, Health, HealthCheck, HealthReadings, Json, Live, Member, OUR_GROUP_DESCRIPTION, Role, Service, ServicePort, Target,
-    counted, listed, target_of,
+    ClusterFacts, Health, HealthCheck, HealthReadings, Json, Live, Member, OUR_GROUP_DESCRIPTION, Role,
+    Service, ServicePort, Target, counted, listed, target_of,
 };
 
 pub fn findings(live: &Live, health: &HealthReadings, checks_firewall: bool) -> Vec<Finding> {
@@ -21,17 +21,27 @@ pub fn findings(live: &Live, health: &HealthReadings, checks_firewall: bool) -> 
         let is_routed = routed.contains(link);
         if is_routed && !members.iter().any(Member::has_capacity) {
             let message = format!("{link}, for {target}, has no capacity in any cluster");
-            findings.push(Finding::broken("backend service", message, "Run `mci undrain` or `mci add-clusters`."));
+            findings.push(Finding::broken(
+                "backend service",
+                message,
+                "Run `mci undrain` or `mci add-clusters`.",
+            ));
         }
         let mut clusters: BTreeMap<&str, Vec<&Member>> = BTreeMap::new();
         members.iter().for_each(|member| clusters.entry(member.cluster()).or_default().push(member));
         for (name, members) in clusters {
-            let facts = live.clusters.iter().find(|facts| members.iter().any(|member| facts.is_home_of(member)));
+            let facts =
+                live.clusters.iter().find(|facts| members.iter().any(|member| facts.is_home_of(member)));
             let readings = members.iter().filter_map(|member| health.get(link)?.get(&member.group)).collect();
             let path = Path { live, service, target: &target, members, facts, readings };
-            let severity = if path.members.iter().any(|member| member.has_capacity()) { Severity::Broken } else { Severity::Warning };
+            let severity = if path.members.iter().any(|member| member.has_capacity()) {
+                Severity::Broken
+            } else {
+                Severity::Warning
+            };
             for finding in path.findings(checks_firewall) {
-                let finding = if severity == Severity::Warning { Finding { severity, ..finding } } else { finding };
+                let finding =
+                    if severity == Severity::Warning { Finding { severity, ..finding } } else { finding };
                 findings.push(finding.in_cluster(name));
             }
         }
@@ -52,16 +62,24 @@ struct Path<'a> {
 impl Path<'_> {
     fn findings(&self, checks_firewall: bool) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let port = self.facts.and_then(|facts| self.service_port(facts).map_err(|finding| findings.push(finding)).ok());
+        let port = self
+            .facts
+            .and_then(|facts| self.service_port(facts).map_err(|finding| findings.push(finding)).ok());
         let is_neg = self.members.iter().any(|member| member.is_neg());
         let mut ports = BTreeSet::new();
         if is_neg {
-            let claimed = self.members.iter().filter_map(|member| member.claim.as_ref()).flat_map(|claim| &claim.ports);
+            let claimed =
+                self.members.iter().filter_map(|member| member.claim.as_ref()).flat_map(|claim| &claim.ports);
             ports = port.map_or_else(|| claimed.copied().collect(), |(_, port)| port.target_ports.clone());
         } else {
             for member in &self.members {
                 findings.extend(self.group(member));
-                ports.extend(self.named_port(member, port.map(|(_, port)| port)).map_err(|finding| findings.push(finding)).ok().flatten());
+                ports.extend(
+                    self.named_port(member, port.map(|(_, port)| port))
+                        .map_err(|finding| findings.push(finding))
+                        .ok()
+                        .flatten(),
+                );
             }
         }
         findings.extend(self.new_zones(port, is_neg));
@@ -72,9 +90,15 @@ impl Path<'_> {
         }
         if let Some((service, _)) = port.filter(|(service, _)| service.ready_pods == Some(0)) {
             let message = format!("the Service {} ({}) has no ready Pods", self.target.service, service.kind);
-            findings.push(Finding::broken("Pods", message, "See `kubectl describe pods` for why they are not ready."));
+            findings.push(Finding::broken(
+                "Pods",
+                message,
+                "See `kubectl describe pods` for why they are not ready.",
+            ));
         }
-        findings.extend(self.readings.iter().filter_map(|health| (*health).clone().into_problem()).map(Finding::unread));
+        findings.extend(
+            self.readings.iter().filter_map(|health| (*health).clone().into_problem()).map(Finding::unread),
+        );
         if !findings.iter().any(|finding| finding.severity == Severity::Broken) {
             findings.extend(self.health(check, port.map(|(_, port)| port)));
         }
@@ -83,28 +107,46 @@ impl Path<'_> {
 
     fn service_port<'f>(&self, facts: &'f ClusterFacts) -> Result<(&'f Service, &'f ServicePort), Finding> {
         let Target { service: name, port } = self.target;
-        let broken = |message: String| Finding::broken("Service", message, "Deploy it again, or drain this cluster.");
-        let service = facts.services.get(name).ok_or_else(|| broken(format!("the Service {name} does not exist")))?;
-        Ok((service, service.port(port).ok_or_else(|| broken(format!("the Service {name} has no port {port}")))?))
+        let broken =
+            |message: String| Finding::broken("Service", message, "Deploy it again, or drain this cluster.");
+        let service =
+            facts.services.get(name).ok_or_else(|| broken(format!("the Service {name} does not exist")))?;
+        Ok((
+            service,
+            service.port(port).ok_or_else(|| broken(format!("the Service {name} has no port {port}")))?,
+        ))
     }
 
     /// An empty group is sound where its zone is known to have no nodes, or other zones have some.
     fn group(&self, member: &Member) -> Option<Finding> {
         let group = &member.group;
         let present = self.live.group_members.get(group)?;
-        let nodes = self.facts.map(|facts| facts.nodes.iter().filter(|node| node.can_serve && node.instance.scope == group.scope));
+        let nodes = self.facts.map(|facts| {
+            facts.nodes.iter().filter(|node| node.can_serve && node.instance.scope == group.scope)
+        });
         let absent = nodes.map(|nodes| nodes.filter(|node| !present.contains(&node.instance)).count());
-        let is_ours = self.live.get(group).is_some_and(|found| found.text("description") == OUR_GROUP_DESCRIPTION);
+        let is_ours =
+            self.live.get(group).is_some_and(|found| found.text("description") == OUR_GROUP_DESCRIPTION);
         let fix = match is_ours {
             true => "mci made this group, and `mci create` fills it. NEGs need no filling: --backends negs.",
-            false => "GKE's controller fills it if the HttpLoadBalancing add-on is on. NEGs do not need it: --backends negs.",
+            false => {
+                "GKE's controller fills it if the HttpLoadBalancing add-on is on. NEGs do not need it: --backends negs."
+            }
         };
-        let all_are_empty = || self.members.iter().all(|member| self.live.group_members.get(&member.group).is_some_and(BTreeSet::is_empty));
+        let all_are_empty = || {
+            self.members
+                .iter()
+                .all(|member| self.live.group_members.get(&member.group).is_some_and(BTreeSet::is_empty))
+        };
         match absent {
             _ if present.is_empty() && (absent > Some(0) || all_are_empty()) => {
                 Some(Finding::broken("instance group", format!("{group} is empty"), fix))
             }
-            Some(absent @ 1..) => Some(Finding::warning("instance group", format!("{group} lacks {}", counted(absent, "Ready node")), fix)),
+            Some(absent @ 1..) => Some(Finding::warning(
+                "instance group",
+                format!("{group} lacks {}", counted(absent, "Ready node")),
+                fix,
+            )),
             _ => None,
         }
     }
@@ -114,11 +156,20 @@ impl Path<'_> {
         if self.live.get(group).is_none() {
             return Ok(None);
         }
-        let lost = || Finding::broken("named port", format!("{group} has lost the named port {name}, for {}", self.target), RUN_CREATE);
+        let lost = || {
+            Finding::broken(
+                "named port",
+                format!("{group} has lost the named port {name}, for {}", self.target),
+                RUN_CREATE,
+            )
+        };
         let named = self.live.named_port(group, name).ok_or_else(lost)?;
         match port.map(|port| port.node_port) {
             Some(Some(actual)) if actual != named => {
-                let message = format!("the node port of {} has changed to {actual}, but the balancer still sends to {named}", self.target);
+                let message = format!(
+                    "the node port of {} has changed to {actual}, but the balancer still sends to {named}",
+                    self.target
+                );
                 Err(Finding::broken("node port", message, RUN_CREATE))
             }
             Some(None) => {
@@ -130,31 +181,52 @@ impl Path<'_> {
     }
 
     fn new_zones(&self, port: Option<(&Service, &ServicePort)>, is_neg: bool) -> Option<Finding> {
-        let nodes = self.facts?.nodes.iter().filter(|node| node.can_serve).filter_map(|node| node.instance.zone());
+        let nodes =
+            self.facts?.nodes.iter().filter(|node| node.can_serve).filter_map(|node| node.instance.zone());
         let mut zones: BTreeSet<&str> = nodes.collect();
         if let Some((service, port)) = port.filter(|_| is_neg) {
             if !service.exposes_neg(port.number) {
-                let message = format!("the annotation that asks GKE for the NEGs of {} is gone, so they are not kept current", self.target);
+                let message = format!(
+                    "the annotation that asks GKE for the NEGs of {} is gone, so they are not kept current",
+                    self.target
+                );
                 return Some(Finding::broken("NEG", message, RUN_CREATE));
             }
             zones.extend(service.neg_status.zones.iter().map(String::as_str));
         }
         zones.retain(|zone| !self.members.iter().any(|member| member.group.zone() == Some(zone)));
-        (!zones.is_empty()).then(|| Finding::broken("zone", format!("the new zone {} is not attached, so its nodes get no traffic", listed(zones)), RUN_CREATE))
+        (!zones.is_empty()).then(|| {
+            Finding::broken(
+                "zone",
+                format!("the new zone {} is not attached, so its nodes get no traffic", listed(zones)),
+                RUN_CREATE,
+            )
+        })
     }
 
     /// Needs the cluster's claim, which tells its network and tag.
     fn firewall(&self, ports: &BTreeSet<u16>) -> Option<Finding> {
-        let claim = self.members.iter().find_map(|member| member.claim.as_ref()).filter(|claim| !claim.tag.is_empty());
+        let claim = self
+            .members
+            .iter()
+            .find_map(|member| member.claim.as_ref())
+            .filter(|claim| !claim.tag.is_empty());
         let Some((claim, network)) = claim.and_then(|claim| Some((claim, claim.network()?))) else {
-            let is_gone = self.live.our(Role::FIREWALL).is_none() && self.live.unreadable_firewalls.is_empty();
-            return (is_gone && !self.tally().is_up()).then(|| Finding::broken("firewall", "the balancer has no firewall rule", RUN_CREATE));
+            let is_gone =
+                self.live.our(Role::FIREWALL).is_none() && self.live.unreadable_firewalls.is_empty();
+            return (is_gone && !self.tally().is_up())
+                .then(|| Finding::broken("firewall", "the balancer has no firewall rule", RUN_CREATE));
         };
         if self.live.unreadable_firewalls.contains_key(&network.project) {
             return None;
         }
-        let obstacle = ports.iter().find_map(|port| firewall::obstacle(&network, &claim.tag, *port, self.live))?;
-        Some(Finding::broken("firewall", obstacle, "`mci create --force` restores the balancer's own rule; a rule that denies must go first."))
+        let obstacle =
+            ports.iter().find_map(|port| firewall::obstacle(&network, &claim.tag, *port, self.live))?;
+        Some(Finding::broken(
+            "firewall",
+            obstacle,
+            "`mci create --force` restores the balancer's own rule; a rule that denies must go first.",
+        ))
     }
 
     fn tally(&self) -> Tally {
@@ -170,17 +242,28 @@ impl Path<'_> {
         let asked = check.and_then(HealthCheck::path).unwrap_or("/");
         let spoken = self.service.text("protocol");
         let (message, fix) = match port.map(|port| (port.protocol.as_str(), &port.probe)) {
-            _ if tally.total == 0 => ("Google has no results for it".to_owned(), "New backends take a few minutes. An empty NEG has none: check the Service's selector."),
-            Some((protocol, _)) if protocol != spoken => (format!("the balancer speaks {spoken}, but the Service {protocol}"), RUN_CREATE),
+            _ if tally.total == 0 => (
+                "Google has no results for it".to_owned(),
+                "New backends take a few minutes. An empty NEG has none: check the Service's selector.",
+            ),
+            Some((protocol, _)) if protocol != spoken => {
+                (format!("the balancer speaks {spoken}, but the Service {protocol}"), RUN_CREATE)
+            }
             Some((_, Some(probe))) if probe.path != asked => (
-                format!("the health check asks for the path {asked}, but the Pods' readiness probe for {}", probe.path),
+                format!(
+                    "the health check asks for the path {asked}, but the Pods' readiness probe for {}",
+                    probe.path
+                ),
                 "`mci create --force` copies the probe's path, unless a BackendConfig names another.",
             ),
             Some(_) => (
                 format!("its Pods are ready, but do not answer 200 to the health check's path {asked}"),
                 "A redirect counts as a failure. Set a readiness probe on the serving port, or healthCheck.requestPath in a BackendConfig.",
             ),
-            None => (format!("the health check of the path {asked} fails"), "Give doctor this cluster's kubeconfig, so that it can check the Service and its Pods."),
+            None => (
+                format!("the health check of the path {asked} fails"),
+                "Give doctor this cluster's kubeconfig, so that it can check the Service and its Pods.",
+            ),
         };
         Some(Finding::broken("health check", format!("{target} is not healthy ({tally}): {message}"), fix))
     }

@@ -17,31 +17,60 @@ pub struct Departure {
 }
 
 /// `members` are or were the cluster's, and `uid` finds its other groups. `unsettled` is how long the proxies may lag.
-pub fn departure(cluster: &str, uid: Option<&str>, members: &[&Member], is_attached: bool, unsettled: Option<&str>, live: &Live) -> Departure {
+pub fn departure(
+    cluster: &str,
+    uid: Option<&str>,
+    members: &[&Member],
+    is_attached: bool,
+    unsettled: Option<&str>,
+    live: &Live,
+) -> Departure {
     let group_name = uid.map(|uid| format!("k8s-ig--{}", uid.rsplit("--").next().unwrap_or(uid)));
     // GKE starts the names of one cluster's NEGs alike: `k8s1-`, then eight digits of its UID.
-    let neg_names = members.iter().filter(|member| member.is_neg()).filter_map(|member| member.group.name.strip_prefix("k8s1-"));
-    let neg_starts: Vec<String> = neg_names.chain(uid).filter_map(|text| Some(format!("k8s1-{}-", text.get(..8)?))).collect();
+    let neg_names = members
+        .iter()
+        .filter(|member| member.is_neg())
+        .filter_map(|member| member.group.name.strip_prefix("k8s1-"));
+    let neg_starts: Vec<String> =
+        neg_names.chain(uid).filter_map(|text| Some(format!("k8s1-{}-", text.get(..8)?))).collect();
     let is_its_own = |group: &Link| {
         members.iter().any(|member| member.group == *group)
             || Some(&group.name) == group_name.as_ref()
-            || (group.collection == ENDPOINT_GROUPS && neg_starts.iter().any(|start| group.name.starts_with(start)))
+            || (group.collection == ENDPOINT_GROUPS
+                && neg_starts.iter().any(|start| group.name.starts_with(start)))
     };
     let users = live.group_uses.iter().filter(|(group, _)| is_its_own(group)).flat_map(|(_, users)| users);
-    let still_used_by: BTreeSet<String> = users.filter(|user| !live.owns(&user.service)).map(|user| user.service.to_string()).collect();
+    let still_used_by: BTreeSet<String> =
+        users.filter(|user| !live.owns(&user.service)).map(|user| user.service.to_string()).collect();
     let blind_spot = match members {
         [] => live.unreachable_scopes.first(),
         _ => members.iter().find_map(|member| live.blind_spot(&member.group)),
     };
 
     let state = if is_attached { "drained" } else { "not attached" };
-    let tidy = if is_attached { " Its groups are still attached here; run `mci remove-clusters` first, or they outlive it." } else { "" };
+    let tidy = if is_attached {
+        " Its groups are still attached here; run `mci remove-clusters` first, or they outlive it."
+    } else {
+        ""
+    };
     let safe_to_delete = still_used_by.is_empty() && blind_spot.is_none() && unsettled.is_none();
     let verdict = match (blind_spot, unsettled) {
-        _ if !still_used_by.is_empty() => format!("but NOT safe to delete: these backend services still point at it: {}.", listed(&still_used_by)),
-        (Some(scope), _) => format!("but what else points at it is unknown, as the backend services in {scope} could not be listed."),
-        (None, Some(lag)) => format!("and no other backend service points at it. It is safe to delete once {lag} have passed since then; --wait waits that long.{tidy}"),
+        _ if !still_used_by.is_empty() => format!(
+            "but NOT safe to delete: these backend services still point at it: {}.",
+            listed(&still_used_by)
+        ),
+        (Some(scope), _) => format!(
+            "but what else points at it is unknown, as the backend services in {scope} could not be listed."
+        ),
+        (None, Some(lag)) => format!(
+            "and no other backend service points at it. It is safe to delete once {lag} have passed since then; --wait waits that long.{tidy}"
+        ),
         (None, None) => format!("and safe to delete: no other backend service points at it.{tidy}"),
     };
-    Departure { cluster: cluster.into(), safe_to_delete, still_used_by, reason: format!("Cluster {cluster} is {state}, {verdict}") }
+    Departure {
+        cluster: cluster.into(),
+        safe_to_delete,
+        still_used_by,
+        reason: format!("Cluster {cluster} is {state}, {verdict}"),
+    }
 }

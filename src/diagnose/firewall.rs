@@ -14,7 +14,8 @@ pub fn obstacle(network: &Link, tag: &str, port: u16, live: &Live) -> Option<Str
             && rule["disabled"] != true
             && (rule.items("targetTags").is_empty() || rule.texts("targetTags").any(|other| other == tag))
     };
-    let rules: Vec<(&Link, &Value)> = live.all(Role::FIREWALL.collection).filter(|(_, rule)| applies(rule)).collect();
+    let rules: Vec<(&Link, &Value)> =
+        live.all(Role::FIREWALL.collection).filter(|(_, rule)| applies(rule)).collect();
     GOOGLE_RANGES.iter().find_map(|range| {
         // The nodes' service account is unknown, so a rule aimed at one may allow but is not blamed.
         let denies = |rule: &Value| covers_port(rule.items("denied"), port) && rule.items("targetServiceAccounts").is_empty();
@@ -38,9 +39,14 @@ fn covers_port(entries: &[Value], port: u16) -> bool {
 fn covers_range(outer: &str, inner: &str) -> bool {
     let parse = |range: &str| {
         let (address, bits) = range.split_once('/').unwrap_or((range, "32"));
-        Some((u64::from(address.parse::<Ipv4Addr>().ok()?.to_bits()), bits.parse::<u32>().ok().filter(|bits| *bits <= 32)?))
+        Some((
+            u64::from(address.parse::<Ipv4Addr>().ok()?.to_bits()),
+            bits.parse::<u32>().ok().filter(|bits| *bits <= 32)?,
+        ))
     };
-    parse(outer).zip(parse(inner)).is_some_and(|((outer, bits), (inner, inner_bits))| bits <= inner_bits && outer >> (32 - bits) == inner >> (32 - bits))
+    parse(outer).zip(parse(inner)).is_some_and(|((outer, bits), (inner, inner_bits))| {
+        bits <= inner_bits && outer >> (32 - bits) == inner >> (32 - bits)
+    })
 }
 
 #[cfg(test)]
@@ -65,7 +71,11 @@ mod tests {
         let deny = |priority: u32| json!({"denied": [{"IPProtocol": "all"}], "priority": priority});
         assert_eq!(verdict(&[allow.clone(), deny(1001)]), None);
         assert!(verdict(&[allow.clone(), deny(1000)]).unwrap().contains("rule1 denies"));
-        for limit in [json!({"targetTags": ["other"]}), json!({"disabled": true}), json!({"sourceRanges": ["35.191.0.0/16", "130.211.0.0/23"]})] {
+        for limit in [
+            json!({"targetTags": ["other"]}),
+            json!({"disabled": true}),
+            json!({"sourceRanges": ["35.191.0.0/16", "130.211.0.0/23"]}),
+        ] {
             let mut rule = allow.clone();
             rule.merge(&limit);
             assert!(verdict(&[rule]).unwrap().starts_with("no firewall rule"), "{limit}");

@@ -11,7 +11,11 @@ const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(21 * 24);
 
 pub fn findings(live: &Live, now: Timestamp) -> Vec<Finding> {
     let Some((map, _)) = live.our(Role::URL_MAP) else {
-        return vec![Finding::broken("URL map", "there is none, so a create or a delete did not finish", "Run that command again.")];
+        return vec![Finding::broken(
+            "URL map",
+            "there is none, so a create or a delete did not finish",
+            "Run that command again.",
+        )];
     };
     let mut findings = Vec::new();
     let ip = live.status().unwrap_or_default().ip;
@@ -24,19 +28,25 @@ pub fn findings(live: &Live, now: Timestamp) -> Vec<Finding> {
             (Some((link, rule)), proxy) => {
                 let target = rule.link("target");
                 if target.as_ref() != proxy.map(|(link, _)| link) {
-                    let message = format!("{link} leads to {}, which is not this balancer's proxy", listed(target));
+                    let message =
+                        format!("{link} leads to {}, which is not this balancer's proxy", listed(target));
                     findings.push(Finding::broken("forwarding rule", message, RUN_CREATE));
                 }
             }
         }
     }
-    if let Some((link, proxy)) = live.our(Role::HTTPS_PROXY).filter(|(_, proxy)| proxy.link("urlMap").as_ref() != Some(map)) {
+    if let Some((link, proxy)) =
+        live.our(Role::HTTPS_PROXY).filter(|(_, proxy)| proxy.link("urlMap").as_ref() != Some(map))
+    {
         let message = format!("{link} uses the URL map {}, not {map}", listed(proxy.link("urlMap")));
         findings.push(Finding::broken("proxy", message, RUN_CREATE));
     }
     let attached = live.attached_certificates();
-    let certificates: Vec<(&Link, &Value)> = attached.iter().filter_map(|link| Some((link, live.get(link)?))).collect();
-    findings.extend(certificates.iter().filter_map(|(link, certificate)| certificate_finding(link, certificate, now)));
+    let certificates: Vec<(&Link, &Value)> =
+        attached.iter().filter_map(|link| Some((link, live.get(link)?))).collect();
+    findings.extend(
+        certificates.iter().filter_map(|(link, certificate)| certificate_finding(link, certificate, now)),
+    );
     findings
 }
 
@@ -44,29 +54,45 @@ fn missing_rule(ip: &str, port: u16, is_expected: bool, live: &Live) -> Option<F
     if let Some((link, rule)) = live.rival_rule(ip, port) {
         let owner = owner_of(rule).map(|owner| format!(" of load balancer {owner}")).unwrap_or_default();
         let message = format!("port {port} of {ip} is held by forwarding rule {link}{owner}");
-        return Some(Finding::broken("address", message, "Remove that rule or name another address, then run `mci create --force`."));
+        return Some(Finding::broken(
+            "address",
+            message,
+            "Remove that rule or name another address, then run `mci create --force`.",
+        ));
     }
-    is_expected.then(|| Finding::broken("forwarding rule", format!("nothing listens on port {port} of {ip}"), RUN_CREATE))
+    is_expected.then(|| {
+        Finding::broken("forwarding rule", format!("nothing listens on port {port} of {ip}"), RUN_CREATE)
+    })
 }
 
 fn certificate_finding(link: &Link, certificate: &Value, now: Timestamp) -> Option<Finding> {
     let managed = &certificate["managed"];
     if !is_certificate_usable(certificate) {
         let domains = managed["domainStatus"].as_object().into_iter().flatten();
-        let states = listed(domains.map(|(domain, state)| format!("{domain}: {}", state.as_str().unwrap_or_default())));
+        let states = listed(
+            domains.map(|(domain, state)| format!("{domain}: {}", state.as_str().unwrap_or_default())),
+        );
         let message = format!("{link} is not active: it is {} ({states})", managed.text("status"));
         let fix = "Point each domain's DNS at the balancer, and let any CAA record allow pki.goog. Google then needs up to an hour.";
         return Some(Finding::broken("certificate", message, fix));
     }
     let fix = "Renew it in its Secret, or name a new one, then run `mci create --force`.";
     if managed.text("status") == "RENEWAL_FAILED" {
-        return Some(Finding::warning("certificate", format!("Google could not renew {link}"), "Check that DNS still points at the balancer."));
+        return Some(Finding::warning(
+            "certificate",
+            format!("Google could not renew {link}"),
+            "Check that DNS still points at the balancer.",
+        ));
     }
     let expiry: Timestamp = certificate.text("expireTime").parse().ok()?;
     let date = expiry.strftime("%F");
     match expiry.duration_since(now) {
-        left if left.is_negative() => Some(Finding::broken("certificate", format!("{link} expired on {date}"), fix)),
-        left if left < EXPIRY_NOTICE => Some(Finding::warning("certificate", format!("{link} expires on {date}"), fix)),
+        left if left.is_negative() => {
+            Some(Finding::broken("certificate", format!("{link} expired on {date}"), fix))
+        }
+        left if left < EXPIRY_NOTICE => {
+            Some(Finding::warning("certificate", format!("{link} expires on {date}"), fix))
+        }
         _ => None,
     }
 }

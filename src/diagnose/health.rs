@@ -49,7 +49,10 @@ impl fmt::Display for Tally {
 }
 
 /// Only the clusters that have a reading.
-pub fn tally_by_cluster<'a>(members: &'a [Member], readings: &BTreeMap<Link, Health>) -> BTreeMap<&'a str, Tally> {
+pub fn tally_by_cluster<'a>(
+    members: &'a [Member],
+    readings: &BTreeMap<Link, Health>,
+) -> BTreeMap<&'a str, Tally> {
     let mut clusters: BTreeMap<&str, Vec<&Health>> = BTreeMap::new();
     for (member, health) in members.iter().filter_map(|member| Some((member, readings.get(&member.group)?))) {
         clusters.entry(member.cluster()).or_default().push(health);

@@ -91,8 +91,16 @@ pub fn overview(status: Status, live: &Live, health: &HealthReadings, unsettled:
     for facts in live.clusters.iter().filter(|facts| !members.iter().any(|member| facts.is_home_of(member))) {
         // A cluster so old that its groups are plain `k8s-ig` cannot be told by its UID.
         let plain = live.group_uses.keys().filter(|group| Some(&group.name) == facts.group_name.as_ref());
-        let groups: Vec<Member> = plain.filter_map(|group| Member::of(&serde_json::json!({"group": group}))).collect();
-        departures.push(departure(&facts.name, Some(&facts.uid), &groups.iter().collect::<Vec<_>>(), false, None, live));
+        let groups: Vec<Member> =
+            plain.filter_map(|group| Member::of(&serde_json::json!({"group": group}))).collect();
+        departures.push(departure(
+            &facts.name,
+            Some(&facts.uid),
+            &groups.iter().collect::<Vec<_>>(),
+            false,
+            None,
+            live,
+        ));
     }
     Overview {
         listed_clusters: status.cluster_names(),
@@ -100,9 +108,20 @@ pub fn overview(status: Status, live: &Live, health: &HealthReadings, unsettled:
         ip: status.ip,
         dns_name: status.dns_name,
         clusters,
-        front_ends: live.our_forwarding_rules().map(|(link, rule)| front_end(&link.name, rule, live)).collect(),
-        certificates: live.attached_certificates().iter().map(|link| certificate(&link.name, live.get(link))).collect(),
-        migration: status.migration.map(|migration| MigrationState { from: migration.from, to: migration.to, going_back: migration.going_back }),
+        front_ends: live
+            .our_forwarding_rules()
+            .map(|(link, rule)| front_end(&link.name, rule, live))
+            .collect(),
+        certificates: live
+            .attached_certificates()
+            .iter()
+            .map(|link| certificate(&link.name, live.get(link)))
+            .collect(),
+        migration: status.migration.map(|migration| MigrationState {
+            from: migration.from,
+            to: migration.to,
+            going_back: migration.going_back,
+        }),
         departures,
     }
 }
@@ -121,8 +140,14 @@ impl<'a> Names<'a> {
     }
 
     fn of<'m>(&'m self, member: &'m Member) -> &'m str {
-        let context = || self.live.clusters.iter().find(|facts| facts.is_home_of(member)).map(|facts| &facts.name);
-        member.claim.is_none().then(|| context().or(self.only_unclaimed.as_ref())).flatten().map_or(member.cluster(), String::as_str)
+        let context =
+            || self.live.clusters.iter().find(|facts| facts.is_home_of(member)).map(|facts| &facts.name);
+        member
+            .claim
+            .is_none()
+            .then(|| context().or(self.only_unclaimed.as_ref()))
+            .flatten()
+            .map_or(member.cluster(), String::as_str)
     }
 }
 
@@ -147,7 +172,14 @@ fn clusters(names: &Names, live: &Live, health: &HealthReadings) -> Vec<ClusterS
                 zones: members.iter().filter_map(|member| member.group.zone().map(Into::into)).collect(),
             };
             let claimed = members.iter().all(|member| member.claim.is_some());
-            let empty = || ClusterState { name: name.into(), healthy: 0, total: 0, capacity: 0.0, claimed, backends: Vec::new() };
+            let empty = || ClusterState {
+                name: name.into(),
+                healthy: 0,
+                total: 0,
+                capacity: 0.0,
+                claimed,
+                backends: Vec::new(),
+            };
             let cluster = clusters.entry(name.into()).or_insert_with(empty);
             cluster.healthy += backend.healthy;
             cluster.total += backend.total;
@@ -166,7 +198,11 @@ fn front_end(name: &str, rule: &Value, live: &Live) -> FrontEnd {
         name: name.into(),
         ip: rule.text("IPAddress").into(),
         port: rule.text("portRange").split('-').next().and_then(|port| port.parse().ok()).unwrap_or_default(),
-        protocol: if proxy.is_some_and(|proxy| proxy.collection == Role::HTTPS_PROXY.collection) { "HTTPS" } else { "HTTP" },
+        protocol: if proxy.is_some_and(|proxy| proxy.collection == Role::HTTPS_PROXY.collection) {
+            "HTTPS"
+        } else {
+            "HTTP"
+        },
         redirects_to_https: map.is_some_and(|map| map["defaultUrlRedirect"]["httpsRedirect"] == true),
     }
 }
@@ -174,11 +210,22 @@ fn front_end(name: &str, rule: &Value, live: &Live) -> FrontEnd {
 fn certificate(name: &str, found: Option<&Value>) -> CertificateState {
     let certificate = found.unwrap_or(&Value::Null);
     let managed = &certificate["managed"];
-    let state_of = |domain: &str| [domain.to_owned(), format!("{domain}.")].iter().find_map(|key| managed["domainStatus"][key].as_str()).map(Into::into);
-    let domains = managed.texts("domains").chain(certificate.texts("subjectAlternativeNames")).map(|domain| domain.trim_end_matches('.'));
+    let state_of = |domain: &str| {
+        [domain.to_owned(), format!("{domain}.")]
+            .iter()
+            .find_map(|key| managed["domainStatus"][key].as_str())
+            .map(Into::into)
+    };
+    let domains = managed
+        .texts("domains")
+        .chain(certificate.texts("subjectAlternativeNames"))
+        .map(|domain| domain.trim_end_matches('.'));
     CertificateState {
         name: name.into(),
-        state: managed["status"].as_str().unwrap_or(if found.is_some() { "SELF_MANAGED" } else { "UNREADABLE" }).into(),
+        state: managed["status"]
+            .as_str()
+            .unwrap_or(if found.is_some() { "SELF_MANAGED" } else { "UNREADABLE" })
+            .into(),
         expires: certificate["expireTime"].as_str().map(Into::into),
         domains: domains.map(|domain| (domain.to_owned(), state_of(domain))).collect(),
     }

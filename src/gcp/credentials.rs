@@ -15,7 +15,7 @@ use super::error::{Cause, Error};
 use super::retry::Deadlines;
 use super::transport::{Lane, Transport, root_cause};
 use super::{gcloud, hints};
-use crate::model::{Json, Environment, Problem, Secret};
+use crate::model::{Environment, Json, Problem, Secret};
 
 const TOKEN: &str = "CLOUDSDK_AUTH_ACCESS_TOKEN";
 const TOKEN_FILE: &str = "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE";

@@ -13,7 +13,7 @@ use super::error::Cause;
 use super::fault::operation_error;
 use super::retry::Poll;
 use super::{Error, ErrorKind, Google, hints};
-use crate::model::{Json, DnsState, Problem};
+use crate::model::{DnsState, Json, Problem};
 
 impl Google {
     pub async fn dns_state(&self, name: &str) -> Result<DnsState, Error> {

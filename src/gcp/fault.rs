@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::endpoint::Api;
 use super::error::{Cause, Error, ErrorKind};
 use super::hints;
-use crate::model::Problem;
+use crate::model::{Json, Problem};
 
 /// One entry of an error.
 pub struct Fault<'a> {

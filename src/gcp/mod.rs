@@ -25,7 +25,6 @@ use std::time::Duration;
 
 pub use error::{Error, ErrorKind};
 pub use gcloud::default_project;
-pub use gke::GkeCluster;
 pub use hints::role_for;
 pub use write::Progress;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::endpoint::Api;
 use super::{Error, Google};
-use crate::model::Link;
+use crate::model::{Json, Link};
 
 const PERMISSIONS_PER_CALL: usize = 100;
 

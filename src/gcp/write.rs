@@ -13,7 +13,7 @@ use super::fault::operation_error;
 use super::list::collection_path;
 use super::retry::{Poll, Retry};
 use super::{Error, Google};
-use crate::model::{Json, ComputeWrite, Link, Problem, Scope};
+use crate::model::{ComputeWrite, Json, Link, Problem, Scope};
 
 /// Google holds a `wait` for up to two minutes.
 const WAIT_HOLD: Duration = Duration::from_mins(2);

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Balancer, Configs, INSTANCE_GROUPS, ENDPOINT_GROUPS, Json, Link, Member, ObjectName, Port, PortSettings, Protocol, Secret, short_hash};
+use super::{
+    Balancer, Configs, ENDPOINT_GROUPS, INSTANCE_GROUPS, Json, Link, Member, ObjectName, Port, PortSettings,
+    Protocol, Secret, short_hash,
+};
 
 /// On a Service: which ports GKE makes NEGs for.
 pub const NEG_ANNOTATION: &str = "cloud.google.com/neg";
@@ -42,7 +45,8 @@ impl ClusterFacts {
     /// What the cluster's instance groups are called, as far as the cluster itself tells.
     pub fn likely_group_name(&self) -> String {
         let annotated = |ingress: &Value| {
-            let groups: Value = serde_json::from_str(ingress["metadata"]["annotations"].text(GROUPS_ANNOTATION)).ok()?;
+            let groups: Value =
+                serde_json::from_str(ingress["metadata"]["annotations"].text(GROUPS_ANNOTATION)).ok()?;
             groups[0]["Name"].as_str().filter(|name| super::is_resource_name(name)).map(str::to_owned)
         };
         let known = self.group_name.clone().or_else(|| self.ingresses.values().find_map(annotated));
@@ -54,7 +58,8 @@ impl ClusterFacts {
         let name = self.likely_group_name();
         let mut groups: BTreeMap<Link, Vec<&Node>> = BTreeMap::new();
         for node in &self.nodes {
-            let group = Link { collection: INSTANCE_GROUPS.into(), name: name.clone(), ..node.instance.clone() };
+            let group =
+                Link { collection: INSTANCE_GROUPS.into(), name: name.clone(), ..node.instance.clone() };
             groups.entry(group).or_default().push(node);
         }
         groups
@@ -62,14 +67,21 @@ impl ClusterFacts {
 
     /// By its claim or, without one, by its group's name and any zones that were read.
     pub fn is_home_of(&self, member: &Member) -> bool {
-        let in_its_zones = || self.nodes.is_empty() || self.nodes.iter().any(|node| node.instance.scope == member.group.scope);
-        member.claim.as_ref().map_or_else(|| member.group.name == self.likely_group_name() && in_its_zones(), |claim| claim.uid == self.uid)
+        let in_its_zones = || {
+            self.nodes.is_empty() || self.nodes.iter().any(|node| node.instance.scope == member.group.scope)
+        };
+        member.claim.as_ref().map_or_else(
+            || member.group.name == self.likely_group_name() && in_its_zones(),
+            |claim| claim.uid == self.uid,
+        )
     }
 
     /// The balancer's Ingress copies.
     pub fn copies(&self, balancer: &Balancer) -> impl Iterator<Item = (&ObjectName, &Value)> {
         let owner = balancer.qualified_name();
-        self.ingresses.iter().filter(move |(_, ingress)| ingress["metadata"]["annotations"].text(BALANCER_ANNOTATION) == owner)
+        self.ingresses
+            .iter()
+            .filter(move |(_, ingress)| ingress["metadata"]["annotations"].text(BALANCER_ANNOTATION) == owner)
     }
 }
 

@@ -10,7 +10,10 @@ use super::{Json, Link, Problem, Protocol};
 /// What Google says of one group in one backend service.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
-    Counted { healthy: usize, total: usize },
+    Counted {
+        healthy: usize,
+        total: usize,
+    },
     /// The group is empty, or has not been probed yet.
     NoResults,
     Unreadable(Problem),

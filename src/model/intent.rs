@@ -11,10 +11,16 @@ pub enum Intent {
     /// The clusters that are read serve too.
     Add(Box<Joining>),
     Remove(Leaving),
-    SetCapacity { clusters: Choice, capacity: f64 },
+    SetCapacity {
+        clusters: Choice,
+        capacity: f64,
+    },
     Migrate(Box<Move>),
     /// With `force`, a cluster that cannot be read is left uncleaned.
-    Delete { ingress: Option<ObjectName>, force: bool },
+    Delete {
+        ingress: Option<ObjectName>,
+        force: bool,
+    },
 }
 
 #[derive(Clone, Default)]
@@ -83,7 +89,10 @@ pub enum CapacityChange {
     None,
     /// Raises, drains or (`None`) leaves these clusters, by stored name, and keeps their earlier capacities in their claims. It stops
     /// if a member has neither its capacity in `expected`, by service and group, nor the new one.
-    Advance { capacities: BTreeMap<String, Option<f64>>, expected: Capacities },
+    Advance {
+        capacities: BTreeMap<String, Option<f64>>,
+        expected: Capacities,
+    },
     Restore,
     /// Drops the earlier capacities.
     Forget,

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Balancer, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, Target, shell_word, target_of};
+use super::{
+    Balancer, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, Target, shell_word,
+    target_of,
+};
 
 /// Google may report no health for a backend service until a URL map refers to it. This host, which no name server
 /// can answer for, lets the map refer to one without giving it traffic.
@@ -138,8 +141,10 @@ impl Live {
     /// Those of the routed services, which a drain reaches, and of the others only clusters that are nowhere else.
     pub fn serving_members(&self) -> Vec<Member> {
         let routed = self.routed_services();
-        let (routed, idle): (Vec<_>, Vec<_>) = self.ours(Role::BACKEND_SERVICE).partition(|(link, _)| routed.contains(link));
-        let mut members: Vec<Member> = routed.iter().flat_map(|(_, service)| Member::all_of(service)).collect();
+        let (routed, idle): (Vec<_>, Vec<_>) =
+            self.ours(Role::BACKEND_SERVICE).partition(|(link, _)| routed.contains(link));
+        let mut members: Vec<Member> =
+            routed.iter().flat_map(|(_, service)| Member::all_of(service)).collect();
         let known: BTreeSet<String> = members.iter().map(|member| member.cluster().to_owned()).collect();
         let others = idle.iter().flat_map(|(_, service)| Member::all_of(service));
         members.extend(others.filter(|member| !known.contains(member.cluster())));
@@ -154,7 +159,11 @@ impl Live {
     /// The certificates on our HTTPS proxy, in its order.
     pub fn attached_certificates(&self) -> Vec<Link> {
         let proxy = self.our(Role::HTTPS_PROXY);
-        proxy.into_iter().flat_map(|(_, proxy)| proxy.texts("sslCertificates")).filter_map(Link::parse).collect()
+        proxy
+            .into_iter()
+            .flat_map(|(_, proxy)| proxy.texts("sslCertificates"))
+            .filter_map(Link::parse)
+            .collect()
     }
 
     /// A rule that is not ours and listens on that address and port.
@@ -170,7 +179,10 @@ impl Live {
     /// `EXTERNAL`, unless the balancer has been moved to another scheme by hand.
     pub fn scheme_of(&self, role: Role) -> &str {
         let played = self.owned().filter(|(link, _)| link.collection == role.collection);
-        played.map(|(_, resource)| resource.text("loadBalancingScheme")).find(|scheme| !scheme.is_empty()).unwrap_or("EXTERNAL")
+        played
+            .map(|(_, resource)| resource.text("loadBalancingScheme"))
+            .find(|scheme| !scheme.is_empty())
+            .unwrap_or("EXTERNAL")
     }
 
     pub fn uses_of(&self, group: &Link) -> &[GroupUse] {
@@ -199,5 +211,6 @@ pub fn range_holds(range: &str, port: u16) -> bool {
 
 /// A certificate that Google manages serves only while it is `ACTIVE`, or until it expires after a failed renewal.
 pub fn is_certificate_usable(certificate: &Value) -> bool {
-    certificate.text("type") != "MANAGED" || matches!(certificate["managed"].text("status"), "ACTIVE" | "RENEWAL_FAILED")
+    certificate.text("type") != "MANAGED"
+        || matches!(certificate["managed"].text("status"), "ACTIVE" | "RENEWAL_FAILED")
 }

@@ -71,12 +71,16 @@ impl Member {
         if before.as_ref().is_none_or(|before| before.capacity != self.capacity) {
             entry.set("capacityScaler", self.capacity);
         }
-        if let Some(claim) = self.claim.as_ref().filter(|_| before.as_ref().is_none_or(|b| b.claim != self.claim)) {
+        if let Some(claim) =
+            self.claim.as_ref().filter(|_| before.as_ref().is_none_or(|b| b.claim != self.claim))
+        {
             entry.set("description", claim.to_description());
         }
         if before.is_none_or(|before| (&before.mode, before.rate) != (&self.mode, self.rate)) {
             entry.set("balancingMode", self.mode.as_str());
-            ["maxRate", "maxRatePerInstance", "maxRatePerEndpoint"].iter().for_each(|field| entry.unset(field));
+            ["maxRate", "maxRatePerInstance", "maxRatePerEndpoint"]
+                .iter()
+                .for_each(|field| entry.unset(field));
             match self.rate {
                 Some(Rate::Each(rate)) if self.is_neg() => entry.set("maxRatePerEndpoint", rate),
                 Some(Rate::Each(rate)) => entry.set("maxRatePerInstance", rate),

@@ -69,8 +69,17 @@ impl Balancer {
 
     /// A name that no other balancer, and no other `identity` in this one, shares.
     pub fn hashed_link(&self, role: Role, identity: &str) -> Link {
-        let hash = short_hash(&format!("{}\n{identity}", self.name), 12);
-        self.link(role, &format!("{PREFIX}{}-{hash}", role.code))
+        self.link(role, &format!("{PREFIX}{}-{}", role.code, self.hash(identity)))
+    }
+
+    /// The same, with as much of the Service and port in front as leaves the hash uncut.
+    pub fn target_link(&self, role: Role, target: &Target, identity: &str) -> Link {
+        let hash = self.hash(&format!("{target} {identity}"));
+        self.link(role, &format!("{PREFIX}{}-{}-{hash}", role.code, label(target, 24)))
+    }
+
+    fn hash(&self, identity: &str) -> String {
+        short_hash(&format!("{}\n{identity}", self.name), 10)
     }
 
     /// The rule for one network, in that network's project.
@@ -116,18 +125,14 @@ impl Balancer {
             .split_once("--")
             .is_some_and(|(stem, _)| stem.starts_with(PREFIX) && self.name_with(stem) == link.name);
         // In a Shared VPC host, only the name tells our rule from that of another project's namesake.
-        let is_from_here = link.project == self.project || resource.link("network").is_some_and(|network| self.firewall_link(&network) == *link);
+        let is_from_here = link.project == self.project
+            || resource.link("network").is_some_and(|network| self.firewall_link(&network) == *link);
         is_named_so && is_from_here && owner_of(resource).as_deref() == Some(&self.name)
     }
 
     /// The named port of a backend service. Each balancer has its own, so none can take away another's.
     pub fn port_name(&self, target: &Target) -> String {
-        let readable: String = format!("{}-{}", target.service.name, target.port)
-            .chars()
-            .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
-            .take(40)
-            .collect();
-        format!("{}{readable}-{}", self.port_name_prefix(), short_hash(&target.to_string(), 8))
+        format!("{}{}-{}", self.port_name_prefix(), label(target, 40), short_hash(&target.to_string(), 8))
     }
 
     pub fn port_name_prefix(&self) -> String {
@@ -138,6 +143,13 @@ impl Balancer {
     pub fn qualified_name(&self) -> String {
         format!("{}/{}", self.project, self.name)
     }
+}
+
+/// The Service and port as a part of a name. It has no `--`, which comes only before the balancer's name.
+fn label(target: &Target, longest: usize) -> String {
+    let text: String = format!("{}-{}", target.service.name, target.port).chars().take(longest).collect();
+    let words = text.split(|c: char| !c.is_ascii_lowercase() && !c.is_ascii_digit());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }
 
 /// The balancer that a resource's description names.
@@ -189,7 +201,9 @@ mod tests {
     fn names_are_stable() {
         let app = balancer("app");
         assert_eq!(app.kubemci_link(Role::BACKEND_SERVICE, Some(30080)).name, "mci1-be-30080--app");
-        assert_eq!(app.hashed_link(Role::URL_MAP, "").name, "mci1-um-8a8f60ecb09b--app");
+        assert_eq!(app.hashed_link(Role::URL_MAP, "").name, "mci1-um-8a8f60ecb0--app");
+        let service = app.target_link(Role::BACKEND_SERVICE, &target("my--web", "80"), "negs HTTP 0");
+        assert_eq!(service.name, "mci1-be-my-web-80-952009f6af--app");
         assert_eq!(app.port_name(&target("web", "80")), "mci1-a172cedc-web-80-6fa133c4");
     }
 

@@ -91,7 +91,10 @@ impl Report {
 
     /// With every problem marked as that cluster's.
     pub fn in_cluster(mut self, cluster: &str) -> Self {
-        self.errors.iter_mut().chain(&mut self.warnings).for_each(|problem| problem.cluster = Some(cluster.into()));
+        self.errors
+            .iter_mut()
+            .chain(&mut self.warnings)
+            .for_each(|problem| problem.cluster = Some(cluster.into()));
         self
     }
 

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
-use super::{FrontendConfig, HealthSettings, Ingress, Link, Member, Migration, ObjectName, Problem, Protocol, Secret, Target};
+use super::{
+    FrontendConfig, HealthSettings, Ingress, Link, Member, Migration, ObjectName, Problem, Protocol, Secret,
+    Target,
+};
 
 /// Stands for the address until it has been reserved.
 pub const ADDRESS_TO_RESERVE: &str = "(to be reserved)";
@@ -141,7 +144,7 @@ pub struct Routing<T = Link> {
 pub enum Certificate {
     PreShared(Link),
     Managed {
-        domains: BTreeSet<String>,
+        domains: Vec<String>,
     },
     /// From a Secret. `flaw` is why Google would refuse it, which matters only if it has to be uploaded.
     Uploaded {

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use order::{Draft, Reliance};
 
 use crate::model::{
-    Action, FORMAT_VERSION, FieldChange, Gate, Json, Kind, Link, Live, Member, Phase, Problem, Report, Role, Spec,
-    Step, Task, Verb, Wanted,
+    Action, FORMAT_VERSION, FieldChange, Gate, Json, Kind, Link, Live, Member, Phase, Problem, Report, Role,
+    Spec, Step, Task, Verb, Wanted,
 };
 
 #[derive(Clone, Default)]
@@ -93,13 +93,17 @@ fn check_ownership(wanted: &Wanted, live: &Live, report: &mut Report) {
 /// For each resource, one that links to it and is not ours.
 fn strangers_using(live: &Live) -> BTreeMap<Link, &Link> {
     let front = [Role::HTTP_RULE, Role::HTTP_PROXY, Role::HTTPS_PROXY, Role::URL_MAP];
-    let strangers = front.iter().flat_map(|role| live.all(role.collection)).filter(|(link, _)| !live.owns(link));
-    strangers.flat_map(|(user, resource)| resource.references().into_iter().map(move |used| (used, user))).collect()
+    let strangers =
+        front.iter().flat_map(|role| live.all(role.collection)).filter(|(link, _)| !live.owns(link));
+    strangers
+        .flat_map(|(user, resource)| resource.references().into_iter().map(move |used| (used, user)))
+        .collect()
 }
 
 fn check_unused(kind: &Kind, link: &Link, strangers: &BTreeMap<Link, &Link>, report: &mut Report) {
     if let Some(user) = strangers.get(link) {
-        let message = format!("{} {link} must go, but {}/{user} uses it and is not ours", kind.noun, user.collection);
+        let message =
+            format!("{} {link} must go, but {}/{user} uses it and is not ours", kind.noun, user.collection);
         report.error(Problem::new(message).hint(format!("Delete {user}, or point it elsewhere.")));
     }
 }

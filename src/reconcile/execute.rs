@@ -59,7 +59,12 @@ struct Tally<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(session: &'a Session, spec: &'a Spec, consent: Consent, last_change: &'a Cell<Instant>) -> Self {
+    pub fn new(
+        session: &'a Session,
+        spec: &'a Spec,
+        consent: Consent,
+        last_change: &'a Cell<Instant>,
+    ) -> Self {
         Self { session, spec, consent, last_change, failure: CancellationToken::new() }
     }
 
@@ -67,17 +72,28 @@ impl<'a> Executor<'a> {
         let mut tally = Tally::default();
         for phase in [Phase::Build, Phase::Shift, Phase::Retire, Phase::Record] {
             let mut steps = plan.steps.iter().filter(|step| step.phase == phase);
-            tally.is_incomplete |= steps.any(|step| guarded_resource(step).is_some_and(|link| tally.written.contains(link)));
-            let goes_on_anyway = phase == Phase::Record && self.consent.past_failures && !tally.failures.is_empty();
+            tally.is_incomplete |=
+                steps.any(|step| guarded_resource(step).is_some_and(|link| tally.written.contains(link)));
+            let goes_on_anyway =
+                phase == Phase::Record && self.consent.past_failures && !tally.failures.is_empty();
             if tally.is_incomplete && !goes_on_anyway {
                 continue;
             }
             self.run_phase(&plan.steps, phase, &mut tally).await;
         }
         let ending = if !tally.failures.is_empty() {
-            let untried = plan.steps.iter().enumerate().filter(|(index, step)| step.is_write() && !tally.started.contains(index));
+            let untried = plan
+                .steps
+                .iter()
+                .enumerate()
+                .filter(|(index, step)| step.is_write() && !tally.started.contains(index));
             for (_, step) in untried {
-                self.session.journal.record(step.verb, &step.subject, step.cluster.as_deref(), State::Skipped);
+                self.session.journal.record(
+                    step.verb,
+                    &step.subject,
+                    step.cluster.as_deref(),
+                    State::Skipped,
+                );
             }
             Ending::Failed(tally.failures)
         } else if tally.is_incomplete {
@@ -141,10 +157,13 @@ fn guarded_resource(step: &Step) -> Option<&Link> {
 
 /// One cause that failed several steps is told once, with all their resources.
 fn add_once(failures: &mut Vec<Problem>, problem: Problem) {
-    let is_same_cause = |known: &&mut Problem| (&known.code, &known.message) == (&problem.code, &problem.message);
+    let is_same_cause =
+        |known: &&mut Problem| (&known.code, &known.message) == (&problem.code, &problem.message);
     let Some(known) = failures.iter_mut().find(is_same_cause) else { return failures.push(problem) };
     for (all, one) in [(&mut known.resource, problem.resource), (&mut known.cluster, problem.cluster)] {
-        if let Some((all, one)) = all.as_mut().zip(one).filter(|(all, one)| !all.split(", ").any(|part| part == one)) {
+        if let Some((all, one)) =
+            all.as_mut().zip(one).filter(|(all, one)| !all.split(", ").any(|part| part == one))
+        {
             *all = format!("{all}, {one}");
         }
     }

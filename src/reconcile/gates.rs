@@ -8,7 +8,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::execute::{Executor, Outcome};
 use super::{Backoff, Entry, Session};
 use crate::diagnose::{Tally, describe_health, tally_by_cluster};
-use crate::model::{Action, Gate, Health, HealthGate, ObjectName, Phase, Problem, Problems, listed, short_duration};
+use crate::model::{
+    Action, Gate, Health, HealthGate, ObjectName, Phase, Problem, Problems, listed, short_duration,
+};
 use crate::plan::Plan;
 
 /// The least that a second cluster, or any under `--allow-outage`, is given to turn healthy.
@@ -53,9 +55,12 @@ async fn survivors(gate: &HealthGate, grace: Duration, session: &Session, saw: i
         let seen = describe_health(&tally_by_cluster(&gate.members, &readings));
         if Instant::now() >= deadline {
             return match readings.into_values().find_map(Health::into_problem) {
-                Some(problem) => Survivors::Unknown(problem.about(format!("backend service {} (health unknown, so unchanged)", gate.service))),
+                Some(problem) => Survivors::Unknown(
+                    problem.about(format!("backend service {} (health unknown, so unchanged)", gate.service)),
+                ),
                 None => Survivors::Unhealthy(
-                    Problem::new(format!("{} would have no healthy capacity ({seen})", gate.target)).hint("`mci doctor` says why."),
+                    Problem::new(format!("{} would have no healthy capacity ({seen})", gate.target))
+                        .hint("`mci doctor` says why."),
                 ),
             };
         }
@@ -83,7 +88,11 @@ impl Executor<'_> {
             Survivors::Healthy => Ok(Outcome::Done),
             Survivors::Unhealthy(problem) | Survivors::Unknown(problem) => {
                 let advice = problem.hint.clone().unwrap_or_default();
-                Err(problem.hint(format!("{advice} Its traffic has not moved; --allow-outage moves it anyway.").trim()).into())
+                Err(problem
+                    .hint(
+                        format!("{advice} Its traffic has not moved; --allow-outage moves it anyway.").trim(),
+                    )
+                    .into())
             }
         }
     }
@@ -119,21 +128,34 @@ impl Executor<'_> {
                 false => self.consent.allow_outage && began.elapsed() >= grace,
             };
             if is_over {
-                let problem = Problem::new(format!("{} gets its traffic though it is not healthy everywhere ({seen})", gate.target));
+                let problem = Problem::new(format!(
+                    "{} gets its traffic though it is not healthy everywhere ({seen})",
+                    gate.target
+                ));
                 journal.warn(problem.hint("`mci doctor` says why."));
                 return Ok(Outcome::Done);
             }
             let is_silent = readings.values().all(|health| *health == Health::NoResults);
-            if is_silent && !gate.is_routed && !self.spec.warm_up && began.elapsed() >= grace.min(LONGEST_SILENCE).min(patience.gate / 2) {
+            if is_silent
+                && !gate.is_routed
+                && !self.spec.warm_up
+                && began.elapsed() >= grace.min(LONGEST_SILENCE).min(patience.gate / 2)
+            {
                 return Ok(Outcome::NeedsWarmUp);
             }
             let unreadable: Option<Vec<Problem>> = readings.into_values().map(Health::into_problem).collect();
-            if let Some(problem) = unreadable.and_then(|problems| problems.into_iter().next()).filter(|_| !self.consent.allow_outage) {
+            if let Some(problem) = unreadable
+                .and_then(|problems| problems.into_iter().next())
+                .filter(|_| !self.consent.allow_outage)
+            {
                 return Err(problem.into());
             }
             if began.elapsed() >= patience.gate && !clusters.values().any(Tally::is_up) {
                 let waited = short_duration(patience.gate);
-                let message = format!("{} did not turn healthy within {waited} ({seen}), so no traffic was moved to it", gate.target);
+                let message = format!(
+                    "{} did not turn healthy within {waited} ({seen}), so no traffic was moved to it",
+                    gate.target
+                );
                 let hint = "`mci doctor` says why. --health-timeout waits longer, and --allow-outage moves the traffic anyway.";
                 return Err(Problem::new(message).hint(hint).into());
             }
@@ -141,14 +163,25 @@ impl Executor<'_> {
         }
     }
 
-    async fn negs(&self, context: &str, service: &ObjectName, port: u16, entry: &Entry<'_>) -> Result<Outcome, Problems> {
+    async fn negs(
+        &self,
+        context: &str,
+        service: &ObjectName,
+        port: u16,
+        entry: &Entry<'_>,
+    ) -> Result<Outcome, Problems> {
         let Session { google, balancer, patience, .. } = self.session;
         let cluster = self.cluster(context)?;
         let (began, mut backoff) = (Instant::now(), Backoff::default());
         loop {
             let groups = cluster.neg_status(service).await?.groups(&balancer.project, port);
             let found = try_join_all(groups.iter().map(|group| google.get(group))).await?;
-            let missing: Vec<_> = groups.iter().zip(found).filter(|(_, found)| found.is_none()).map(|(group, _)| group).collect();
+            let missing: Vec<_> = groups
+                .iter()
+                .zip(found)
+                .filter(|(_, found)| found.is_none())
+                .map(|(group, _)| group)
+                .collect();
             let mut seen = match (groups.is_empty(), missing.is_empty()) {
                 (false, true) => return Ok(Outcome::Done),
                 (false, false) => format!("{} not there yet", listed(missing)),
@@ -161,7 +194,10 @@ impl Executor<'_> {
                 }
             }
             if began.elapsed() >= patience.gate {
-                let message = format!("GKE made no NEGs for {service}:{port} within {}: {seen}", short_duration(patience.gate));
+                let message = format!(
+                    "GKE made no NEGs for {service}:{port} within {}: {seen}",
+                    short_duration(patience.gate)
+                );
                 let hint = "NEGs need a VPC-native cluster with the HttpLoadBalancing add-on. --health-timeout waits longer.";
                 return Err(Problem::new(message).hint(hint).into());
             }

@@ -42,7 +42,10 @@ impl Session {
     }
 
     pub async fn health_of(&self, service: &Link, members: &[Member]) -> BTreeMap<Link, Health> {
-        join_all(members.iter().map(|member| self.health_of_group(service, &member.group))).await.into_iter().collect()
+        join_all(members.iter().map(|member| self.health_of_group(service, &member.group)))
+            .await
+            .into_iter()
+            .collect()
     }
 
     /// Of the chosen members of every routed service.

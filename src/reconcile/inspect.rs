@@ -5,10 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 
 use super::Session;
-use super::reader::{self, BACK, FRONT, Reader, file_firewalls, file_listings, file_readings, file_uses, only_if};
+use super::reader::{
+    self, BACK, FRONT, Reader, file_firewalls, file_listings, file_readings, file_uses, only_if,
+};
 use crate::cluster::Needs;
 use crate::gcp::Google;
-use crate::model::{Balancer, INSTANCE_GROUPS, Json, Link, Live, Member, Problems, Report, Role, Status, owner_of, target_of};
+use crate::model::{
+    Balancer, INSTANCE_GROUPS, Json, Link, Live, Member, Problems, Report, Role, Status, owner_of, target_of,
+};
 
 impl Session {
     /// The balancer's own resources and certificates; and, if a cluster may be on its way out, who else uses its groups.
@@ -17,9 +21,13 @@ impl Session {
         let mut live = self.own_resources().await?;
         let needs_uses = !self.clusters.is_empty() || !live.members().iter().all(Member::has_capacity);
         let reader = self.reader();
-        let (uses, clusters) = tokio::join!(only_if(needs_uses, reader.uses()), self.read_clusters(|_| true, Needs::Identity, &mut report));
+        let (uses, clusters) = tokio::join!(
+            only_if(needs_uses, reader.uses()),
+            self.read_clusters(|_| true, Needs::Identity, &mut report)
+        );
         live.clusters = clusters;
-        let failures = uses.and_then(|uses| file_uses(&mut live, uses).err()).into_iter().chain(report.errors);
+        let failures =
+            uses.and_then(|uses| file_uses(&mut live, uses).err()).into_iter().chain(report.errors);
         failures.for_each(|problem| self.journal.warn(problem));
         Ok(live)
     }
@@ -28,12 +36,25 @@ impl Session {
     pub async fn examine(&self, report: &mut Report) -> Result<Live, Problems> {
         let reader = self.reader();
         let mut live = self.own_resources().await?;
-        let services = live.owned().filter_map(|(_, resource)| target_of(resource)).map(|target| target.service).collect();
+        let services = live
+            .owned()
+            .filter_map(|(_, resource)| target_of(resource))
+            .map(|target| target.service)
+            .collect();
         live.clusters = self.read_clusters(|_| true, Needs::Services(&services), report).await;
 
-        let groups: BTreeSet<Link> = live.members().into_iter().map(|member| member.group).filter(|link| link.collection == INSTANCE_GROUPS).collect();
-        let checks = live.ours(Role::BACKEND_SERVICE).flat_map(|(_, service)| service.texts("healthChecks")).filter_map(Link::parse);
-        let by_name: BTreeSet<Link> = checks.filter(|link| live.get(link).is_none()).chain(groups.iter().cloned()).collect();
+        let groups: BTreeSet<Link> = live
+            .members()
+            .into_iter()
+            .map(|member| member.group)
+            .filter(|link| link.collection == INSTANCE_GROUPS)
+            .collect();
+        let checks = live
+            .ours(Role::BACKEND_SERVICE)
+            .flat_map(|(_, service)| service.texts("healthChecks"))
+            .filter_map(Link::parse);
+        let by_name: BTreeSet<Link> =
+            checks.filter(|link| live.get(link).is_none()).chain(groups.iter().cloned()).collect();
         let (named, members, vms) = tokio::join!(
             reader.each(by_name),
             reader.members_of(groups),
@@ -43,10 +64,16 @@ impl Session {
         file_listings(&mut live, vms, report);
         live.group_members = members.into_iter().filter_map(|members| report.take(members)).collect();
         if !self.skip_firewall {
-            let projects = reader::networks(&live).into_iter().map(|network| network.project).chain([reader.project.to_owned()]);
+            let projects = reader::networks(&live)
+                .into_iter()
+                .map(|network| network.project)
+                .chain([reader.project.to_owned()]);
             file_firewalls(&mut live, reader.firewalls(projects.collect(), None).await);
         }
-        live.unreadable.values().chain(live.unreadable_firewalls.values()).for_each(|problem| report.error(problem.clone()));
+        live.unreadable
+            .values()
+            .chain(live.unreadable_firewalls.values())
+            .for_each(|problem| report.error(problem.clone()));
         Ok(live)
     }
 
@@ -73,8 +100,10 @@ pub async fn list_balancers(google: &Google, project: &str) -> Result<Vec<Status
     // The URL maps come last, so that they win over what kubemci once kept on the forwarding rules.
     let listings = Reader { google, project }.collections(&[Role::HTTP_RULE, Role::URL_MAP]).await;
     for (link, resource) in listings.into_iter().filter_map(|listing| report.take(listing)).flatten() {
-        let is_its_own = owner_of(&resource).is_some_and(|name| Balancer { project: project.into(), name }.owns(&link, &resource));
-        statuses.extend(Status::of(&resource).filter(|_| is_its_own).map(|status| (status.name.clone(), status)));
+        let is_its_own = owner_of(&resource)
+            .is_some_and(|name| Balancer { project: project.into(), name }.owns(&link, &resource));
+        statuses
+            .extend(Status::of(&resource).filter(|_| is_its_own).map(|status| (status.name.clone(), status)));
     }
     report.check()?;
     Ok(statuses.into_values().collect())

@@ -82,7 +82,16 @@ impl Journal {
         let mut pages = self.pages();
         let id = pages.activities.len();
         let (subject, cluster) = (subject.to_owned(), cluster.map(str::to_owned));
-        let activity = Activity { id, verb, subject, cluster, state, operation: None, detail: None, began: Instant::now() };
+        let activity = Activity {
+            id,
+            verb,
+            subject,
+            cluster,
+            state,
+            operation: None,
+            detail: None,
+            began: Instant::now(),
+        };
         self.listener.changed(&activity);
         pages.activities.push(activity);
         id

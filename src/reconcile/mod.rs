@@ -126,7 +126,8 @@ impl Session {
                 sleep(backoff.next_pause()).await;
             }
         }
-        let hint = "Something else keeps changing the balancer or has not finished. Run the same command again.";
+        let hint =
+            "Something else keeps changing the balancer or has not finished. Run the same command again.";
         obstacles.push(Problem::new("gave up after reading and planning again many times").hint(hint));
         Err(Problems(obstacles).into())
     }
@@ -165,11 +166,20 @@ fn check_consent(plan: Plan, consent: Consent) -> Result<Plan, Failure> {
             outage.clone().hint(format!("{advice} Requests would fail; --allow-outage accepts that.").trim())
         }));
     }
-    if problems.is_empty() { Ok(plan) } else { Err(Failure { problems: Problems(problems), refused: Some(plan) }) }
+    if problems.is_empty() {
+        Ok(plan)
+    } else {
+        Err(Failure { problems: Problems(problems), refused: Some(plan) })
+    }
 }
 
 /// A drain goes on past backend services that it cannot read, and fails at the end for each.
 fn unread_services(live: &Live) -> Vec<Problem> {
-    let services = live.unreadable.iter().filter(|(link, _)| link.collection == Role::BACKEND_SERVICE.collection);
-    services.map(|(link, problem)| problem.clone().about(format!("backend service {link} (unread, so unchanged)"))).collect()
+    let services =
+        live.unreadable.iter().filter(|(link, _)| link.collection == Role::BACKEND_SERVICE.collection);
+    services
+        .map(|(link, problem)| {
+            problem.clone().about(format!("backend service {link} (unread, so unchanged)"))
+        })
+        .collect()
 }

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::gcp::Google;
 use crate::model::{
-    ClusterFacts, GROUP_PATTERN, GroupUse, INSTANCE_GROUPS, Json, Link, Live, NAME_PATTERN, Problem, Report, Role, UTILIZATION,
+    ClusterFacts, GROUP_PATTERN, GroupUse, INSTANCE_GROUPS, Json, Link, Live, NAME_PATTERN, Problem, Report,
+    Role, UTILIZATION,
 };
 
 /// A Node can outlive its VM for a moment.
@@ -36,7 +37,13 @@ impl Reader<'_> {
     /// Others' addresses, rules and proxies matter too: they can hold our address, or use what we would delete.
     pub async fn collections(&self, roles: &[Role]) -> Vec<Listing> {
         let unfiltered = [Role::ADDRESS, Role::HTTP_RULE, Role::HTTP_PROXY, Role::HTTPS_PROXY];
-        let list = |role: &Role| self.google.list(self.project, role.collection, Some(NAME_PATTERN).filter(|_| !unfiltered.contains(role)));
+        let list = |role: &Role| {
+            self.google.list(
+                self.project,
+                role.collection,
+                Some(NAME_PATTERN).filter(|_| !unfiltered.contains(role)),
+            )
+        };
         join_all(roles.iter().map(list)).await.into_iter().map(|listing| Ok(listing?)).collect()
     }
 
@@ -52,7 +59,9 @@ impl Reader<'_> {
     pub async fn uses(&self) -> Read<Uses> {
         let mut uses: BTreeMap<Link, Vec<GroupUse>> = BTreeMap::new();
         let each = |service: Link, resource: Value| {
-            for (group, entry) in resource.items("backends").iter().filter_map(|entry| Some((entry.link("group")?, entry))) {
+            for (group, entry) in
+                resource.items("backends").iter().filter_map(|entry| Some((entry.link("group")?, entry)))
+            {
                 uses.entry(group).or_default().push(GroupUse {
                     service: service.clone(),
                     mode: entry["balancingMode"].as_str().unwrap_or(UTILIZATION).into(),
@@ -61,14 +70,19 @@ impl Reader<'_> {
                 });
             }
         };
-        let unreachable = self.google.aggregated(self.project, Role::BACKEND_SERVICE.collection, None, each).await?;
+        let unreachable =
+            self.google.aggregated(self.project, Role::BACKEND_SERVICE.collection, None, each).await?;
         Ok((uses, unreachable))
     }
 
     /// GKE's groups in every zone that answers. It also finds our named ports on groups that are no longer attached.
     pub async fn instance_groups(&self) -> Listing {
         let mut groups = Vec::new();
-        self.google.aggregated(self.project, INSTANCE_GROUPS, Some(GROUP_PATTERN), |link, group| groups.push((link, group))).await?;
+        self.google
+            .aggregated(self.project, INSTANCE_GROUPS, Some(GROUP_PATTERN), |link, group| {
+                groups.push((link, group))
+            })
+            .await?;
         Ok(groups)
     }
 
@@ -82,7 +96,8 @@ impl Reader<'_> {
 
     /// One list a zone, however many are wanted there.
     pub async fn endpoint_groups(&self, wanted: BTreeSet<Link>) -> Vec<Listing> {
-        let places: BTreeSet<(&str, &str)> = wanted.iter().filter_map(|link| Some((link.zone()?, link.collection.as_str()))).collect();
+        let places: BTreeSet<(&str, &str)> =
+            wanted.iter().filter_map(|link| Some((link.zone()?, link.collection.as_str()))).collect();
         let wanted = &wanted;
         join_all(places.into_iter().map(|(zone, collection)| async move {
             let mut listing = self.google.list_in_zone(self.project, zone, collection, None).await?;
@@ -96,7 +111,11 @@ impl Reader<'_> {
     pub async fn sample_vm(&self, cluster: &ClusterFacts) -> Listing {
         let (serving, others): (Vec<_>, Vec<_>) = cluster.nodes.iter().partition(|node| node.can_serve);
         for node in serving.into_iter().chain(others).take(NODES_TO_TRY) {
-            let found = self.google.get(&node.instance).await.map_err(|error| Problem::from(error).in_cluster(&cluster.name))?;
+            let found = self
+                .google
+                .get(&node.instance)
+                .await
+                .map_err(|error| Problem::from(error).in_cluster(&cluster.name))?;
             if let Some(vm) = found {
                 return Ok(vec![(node.instance.clone(), vm)]);
             }
@@ -104,9 +123,14 @@ impl Reader<'_> {
         Ok(Vec::new())
     }
 
-    pub async fn firewalls(&self, projects: BTreeSet<String>, pattern: Option<&str>) -> Vec<(String, Listing)> {
+    pub async fn firewalls(
+        &self,
+        projects: BTreeSet<String>,
+        pattern: Option<&str>,
+    ) -> Vec<(String, Listing)> {
         join_all(projects.into_iter().map(|project| async move {
-            let listing = self.google.list(&project, Role::FIREWALL.collection, pattern).await.map_err(Problem::from);
+            let listing =
+                self.google.list(&project, Role::FIREWALL.collection, pattern).await.map_err(Problem::from);
             (project, listing)
         }))
         .await

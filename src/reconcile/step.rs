@@ -64,10 +64,14 @@ impl Executor<'_> {
                 Err(WriteError::Conflict(problem)) => return Ok(Outcome::Conflict(problem)),
                 Err(WriteError::Failed(problem)) => return Err(problem.into()),
             },
-            Action::PointDns { name, ip } => google.point_dns(&self.session.balancer.project, name, ip).await?,
+            Action::PointDns { name, ip } => {
+                google.point_dns(&self.session.balancer.project, name, ip).await?
+            }
             Action::DeleteDns { name } => google.delete_dns(name).await?,
             // A drain tries every service, so a look at those that stay goes on whatever else fails.
-            Action::Gate(Gate::Healthy(gate)) if !gate.is_arrival => return self.survivors(gate, entry).await,
+            Action::Gate(Gate::Healthy(gate)) if !gate.is_arrival => {
+                return self.survivors(gate, entry).await;
+            }
             Action::Gate(gate) => {
                 let passed = self.failure.run_until_cancelled(self.wait(gate, step.phase, entry)).await;
                 return passed.unwrap_or(Ok(Outcome::Abandoned));
@@ -94,8 +98,15 @@ impl Executor<'_> {
         if step.is_write() {
             problem.resource = Some(step.subject.clone());
         }
-        let is_named = |group: &Link| problem.message.split(['\'', '"', ' ']).any(|word| Link::parse(word).as_ref() == Some(group));
-        let named = || self.spec.members().find(|member| is_named(&member.group)).map(|member| member.cluster().to_owned());
+        let is_named = |group: &Link| {
+            problem.message.split(['\'', '"', ' ']).any(|word| Link::parse(word).as_ref() == Some(group))
+        };
+        let named = || {
+            self.spec
+                .members()
+                .find(|member| is_named(&member.group))
+                .map(|member| member.cluster().to_owned())
+        };
         problem.cluster = problem.cluster.clone().or_else(|| step.cluster.clone()).or_else(named);
     }
 }
@@ -103,7 +114,9 @@ impl Executor<'_> {
 /// `is_shared` resources can vanish under us, as their cluster does.
 fn refusal(error: gcp::Error, is_shared: bool, if_denied: Option<&str>) -> Outcome {
     let kind = error.kind();
-    if matches!(kind, ErrorKind::Conflict | ErrorKind::AlreadyExists) || (kind == ErrorKind::NotFound && is_shared) {
+    if matches!(kind, ErrorKind::Conflict | ErrorKind::AlreadyExists)
+        || (kind == ErrorKind::NotFound && is_shared)
+    {
         return Outcome::Conflict(error.into());
     }
     let Problems(mut problems) = error.into();

@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
-use crate::model::{ADDRESS_TO_RESERVE, AddressRef, Json, Live, Problem, Report, Role, Setting, owner_of, shell_word};
+use crate::model::{
+    ADDRESS_TO_RESERVE, AddressRef, Json, Live, Problem, Report, Role, Setting, owner_of, shell_word,
+};
 
 /// The one that is named; else the one in use; else our own.
 pub fn main(named: Option<&AddressRef>, live: &Live, report: &mut Report) -> String {
@@ -10,7 +12,8 @@ pub fn main(named: Option<&AddressRef>, live: &Live, report: &mut Report) -> Str
         return report.take(look_up(named, live)).unwrap_or_default();
     }
     let reserved = || live.our(Role::ADDRESS).map(|(_, address)| address.text("address").to_owned());
-    let found = in_use([Role::HTTP_RULE, Role::HTTPS_RULE], live).or_else(reserved).filter(|ip| !ip.is_empty());
+    let found =
+        in_use([Role::HTTP_RULE, Role::HTTPS_RULE], live).or_else(reserved).filter(|ip| !ip.is_empty());
     found.unwrap_or_else(|| {
         let name = live.link_for(Role::ADDRESS);
         report.note(format!("No address is named, so mci reserves {name}; `mci delete` releases it. --static-ip names your own."));
@@ -26,8 +29,12 @@ pub fn second(setting: &Setting<AddressRef>, main: &str, live: &Live, report: &m
     };
     let ip = report.take(look_up(named, live))?;
     if !ip.contains(':') || ip == main {
-        let problem = Problem::new(format!("--static-ipv6 names {named} ({ip}), which is not a second, IPv6 address"));
-        report.error(problem.hint("Reserve one with `gcloud compute addresses create NAME --global --ip-version IPV6`."));
+        let problem =
+            Problem::new(format!("--static-ipv6 names {named} ({ip}), which is not a second, IPv6 address"));
+        report.error(
+            problem
+                .hint("Reserve one with `gcloud compute addresses create NAME --global --ip-version IPV6`."),
+        );
     }
     Some(ip)
 }
@@ -52,10 +59,13 @@ fn look_up(named: &AddressRef, live: &Live) -> Result<String, Problem> {
         )));
     };
     if address.text("addressType") == "INTERNAL" {
-        return Err(Problem::new(format!("the address {link} is internal; this balancer needs an external one")));
+        return Err(Problem::new(format!(
+            "the address {link} is internal; this balancer needs an external one"
+        )));
     }
     match address.text("address") {
-        "" => Err(Problem::new(format!("the address {link} is still being reserved")).hint("Try again in a moment.")),
+        "" => Err(Problem::new(format!("the address {link} is still being reserved"))
+            .hint("Try again in a moment.")),
         ip => Ok(ip.to_owned()),
     }
 }
@@ -63,7 +73,8 @@ fn look_up(named: &AddressRef, live: &Live) -> Result<String, Problem> {
 pub fn check_free(ip: &str, port: u16, live: &Live, report: &mut Report) {
     if let Some((link, rule)) = live.rival_rule(ip, port) {
         let owner = owner_of(rule).map(|owner| format!(" of load balancer {owner}")).unwrap_or_default();
-        let problem = Problem::new(format!("port {port} of the address {ip} is held by forwarding rule {link}{owner}"));
+        let problem =
+            Problem::new(format!("port {port} of the address {ip} is held by forwarding rule {link}{owner}"));
         report.error(problem.hint("Name another address, or remove that rule or the Ingress that made it."));
     }
 }

@@ -18,11 +18,14 @@ pub fn agreed<'a, T: PartialEq>(
     }
     if camps.len() > 1 {
         let sides = camps.iter().enumerate().map(|(index, (value, clusters))| {
-            let shown = show(value).unwrap_or_else(|| if index == 0 { "one version" } else { "another" }.into());
+            let shown =
+                show(value).unwrap_or_else(|| if index == 0 { "one version" } else { "another" }.into());
             format!("{shown} in {}", listed(clusters))
         });
         let message = format!("the clusters disagree on {what}: {}", sides.collect::<Vec<_>>().join("; "));
-        report.error(Problem::new(message).hint("One balancer serves them all, so make it the same everywhere."));
+        report.error(
+            Problem::new(message).hint("One balancer serves them all, so make it the same everywhere."),
+        );
     }
     camps.into_iter().next().map(|(value, _)| value)
 }
@@ -41,7 +44,8 @@ pub fn from_file_or_clusters<'a, T: PartialEq>(
     let copies: Vec<_> = in_clusters.into_iter().collect();
     if copies.iter().all(|(_, object)| object.is_none()) {
         let hint = "Put it in the Ingress's file, or apply it to every cluster.";
-        report.error(Problem::new(format!("the {what} is neither in the file nor in any cluster")).hint(hint));
+        report
+            .error(Problem::new(format!("the {what} is neither in the file nor in any cluster")).hint(hint));
         return None;
     }
     agreed(&format!("the {what}"), copies, show, report).flatten()

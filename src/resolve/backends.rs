@@ -10,8 +10,8 @@ use super::naming::Namer;
 use super::settings;
 use super::sites::Site;
 use crate::model::{
-    BackendKind, BackendSpec, Declaration, Json, Link, Live, Manifest, Member, ObjectName, Port, Problem, Protocol, Report,
-    Role, Target, target_of,
+    BackendKind, BackendSpec, Declaration, Json, Link, Live, Manifest, Member, ObjectName, Port, Problem,
+    Protocol, Report, Role, Target, target_of,
 };
 
 /// The backends, and which backend service each target of the Ingress leads to.
@@ -26,7 +26,10 @@ pub fn declared(
         declaration,
         live,
         routed: live.routed_services(),
-        found: live.ours(Role::BACKEND_SERVICE).filter_map(|(link, service)| Some((target_of(service)?, link, service))).collect(),
+        found: live
+            .ours(Role::BACKEND_SERVICE)
+            .filter_map(|(link, service)| Some((target_of(service)?, link, service)))
+            .collect(),
         namer: Namer::new(live),
         used_configs: BTreeSet::new(),
     };
@@ -37,7 +40,11 @@ pub fn declared(
     for target in manifest.ingress.targets() {
         let exposures: Vec<Exposure> = sites
             .iter()
-            .filter_map(|site| report.take(Exposure::find(site, &target).map_err(|problem| explain(problem, &target, manifest))))
+            .filter_map(|site| {
+                report.take(
+                    Exposure::find(site, &target).map_err(|problem| explain(problem, &target, manifest)),
+                )
+            })
             .collect();
         if exposures.is_empty() {
             continue;
@@ -61,7 +68,8 @@ pub fn declared(
 fn explain(problem: Problem, target: &Target, manifest: &Manifest) -> Problem {
     if *target == Target::cluster_default() {
         let message = format!("the Ingress has no default backend, and {}", problem.message);
-        Problem { message, ..problem }.hint("Add spec.defaultBackend, to say where requests go that match no rule.")
+        Problem { message, ..problem }
+            .hint("Add spec.defaultBackend, to say where requests go that match no rule.")
     } else if manifest.is_multi_cluster_ingress {
         problem.hint(format!(
             "The backend names a MultiClusterService. mci needs a plain Service {} with the same selector and ports in each cluster.",
@@ -86,14 +94,16 @@ impl<'a> Resolver<'a> {
         let live = self.live;
         let protocols = exposures.iter().map(|exposure| (exposure.context(), exposure.port.protocol));
         let show = |protocol: &Protocol| Some(protocol.as_str().to_owned());
-        let protocol = agreed(&format!("the protocol of {target}"), protocols, show, report).unwrap_or_default();
+        let protocol =
+            agreed(&format!("the protocol of {target}"), protocols, show, report).unwrap_or_default();
 
         let candidates = self.candidates(target, exposures);
         let kind = (self.declaration.backends)
             .or_else(|| candidates.iter().find_map(|(_, service)| kind_of(service)))
             .unwrap_or_else(|| natural_kind(exposures));
         let fits = |service: &Value| {
-            kind_of(service).is_none_or(|found| found == kind) && service["protocol"].as_str().unwrap_or("HTTP") == protocol.as_str()
+            kind_of(service).is_none_or(|found| found == kind)
+                && service["protocol"].as_str().unwrap_or("HTTP") == protocol.as_str()
         };
         let existing = candidates.iter().find(|(_, service)| fits(service)).copied();
         let replaced = candidates.first().filter(|(_, service)| !fits(service)).copied();
@@ -103,7 +113,13 @@ impl<'a> Resolver<'a> {
             Some((link, service)) => (link.clone(), self.namer.health_check_of(link, service)),
             None => self.namer.new_links(target, kind, protocol, exposures),
         };
-        let config = settings::backend_config(target, exposures, &self.declaration.manifest, &mut self.used_configs, report);
+        let config = settings::backend_config(
+            target,
+            exposures,
+            &self.declaration.manifest,
+            &mut self.used_configs,
+            report,
+        );
         let mut backend = BackendSpec {
             target: target.clone(),
             service,
@@ -133,7 +149,8 @@ impl<'a> Resolver<'a> {
     /// Our backend services for this Service port, the routed one first.
     fn candidates(&self, target: &Target, exposures: &[Exposure]) -> Vec<(&'a Link, &'a Value)> {
         let is_alias = |port: &Port| {
-            *port == target.port || exposures.iter().all(|exposure| exposure.service.port(port) == Some(exposure.port))
+            *port == target.port
+                || exposures.iter().all(|exposure| exposure.service.port(port) == Some(exposure.port))
         };
         let mut candidates: Vec<_> = (self.found.iter())
             .filter(|(found, ..)| found.service == target.service && is_alias(&found.port))
@@ -151,5 +168,9 @@ pub fn kind_of(service: &Value) -> Option<BackendKind> {
 }
 
 pub fn natural_kind(exposures: &[Exposure]) -> BackendKind {
-    if exposures.iter().all(|exposure| exposure.service.suits_negs()) { BackendKind::Negs } else { BackendKind::InstanceGroups }
+    if exposures.iter().all(|exposure| exposure.service.suits_negs()) {
+        BackendKind::Negs
+    } else {
+        BackendKind::InstanceGroups
+    }
 }

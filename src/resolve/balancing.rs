@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    BackendSpec, Balancing, GroupUse, Link, Live, Member, Problem, RATE, Rate, Report, UNLIMITED_RATE, UTILIZATION,
+    BackendSpec, Balancing, GroupUse, Link, Live, Member, Problem, RATE, Rate, Report, UNLIMITED_RATE,
+    UTILIZATION,
 };
 
 /// Gives new members a mode and a rate, and applies what the user asked for to those that `is_chosen`.
@@ -24,13 +25,17 @@ pub fn choose(
         let rate_here = rate_among(&backend.members).or(usual_rate);
         for member in backend.members.iter_mut().filter(|member| is_chosen(member)) {
             let is_alone = services_wanting.get(&member.group) == Some(&1);
-            let others: Vec<&GroupUse> =
-                live.uses_of(&member.group).iter().filter(|other| !is_alone || other.service != backend.service).collect();
+            let others: Vec<&GroupUse> = live
+                .uses_of(&member.group)
+                .iter()
+                .filter(|other| !is_alone || other.service != backend.service)
+                .collect();
             if member.mode.is_empty() || asked.mode.is_some_and(|mode| mode != member.mode) {
-                let mode = report.take(mode_for(member, &others, asked.mode, live)).map_or(RATE, |(mode, why)| {
-                    why.into_iter().for_each(|note| report.note(note));
-                    mode
-                });
+                let mode =
+                    report.take(mode_for(member, &others, asked.mode, live)).map_or(RATE, |(mode, why)| {
+                        why.into_iter().for_each(|note| report.note(note));
+                        mode
+                    });
                 if member.mode != mode {
                     member.mode = mode.into();
                     let rate = rate_here.or(Some(UNLIMITED_RATE)).filter(|_| mode == RATE);
@@ -76,7 +81,10 @@ fn mode_for(
         UTILIZATION => UTILIZATION,
         RATE | "CONNECTION" | "IN_FLIGHT" => RATE,
         other => {
-            let message = format!("backend service {} uses {group} with {other}, which fits neither RATE nor UTILIZATION", forcing.service);
+            let message = format!(
+                "backend service {} uses {group} with {other}, which fits neither RATE nor UTILIZATION",
+                forcing.service
+            );
             return Err(problem(message).hint("Use --backends negs, or change that backend service."));
         }
     };

@@ -2,7 +2,8 @@
 
 use super::{as_found, choose};
 use crate::model::{
-    CAPACITY_CHANGED, CapacityChange, Choice, Extent, Live, Member, Move, Problem, Rate, Report, Spec, percent,
+    CAPACITY_CHANGED, CapacityChange, Choice, Extent, Live, Member, Move, Problem, Rate, Report, Spec,
+    percent,
 };
 
 pub fn set(clusters: &Choice, capacity: f64, live: &Live, report: &mut Report) -> Spec {
@@ -13,7 +14,9 @@ pub fn set(clusters: &Choice, capacity: f64, live: &Live, report: &mut Report) -
     let chosen = choose(clusters, live, report);
     if chosen.groups.is_empty() && report.errors.is_empty() {
         let problem = Problem::new(format!("none of those clusters is attached to {}", live.balancer.name));
-        report.error(problem.hint("`mci get-status` lists those that are, and `mci add-clusters` attaches one."));
+        report.error(
+            problem.hint("`mci get-status` lists those that are, and `mci add-clusters` attaches one."),
+        );
     }
     let members = spec.backends.iter_mut().flat_map(|backend| &mut backend.members);
     members.filter(|member| chosen.holds(member)).for_each(|member| member.capacity = capacity);
@@ -38,7 +41,9 @@ pub fn migrate(step: &Move, live: &Live, report: &mut Report) -> Spec {
                 CapacityChange::Advance { capacities, expected } => {
                     let wanted = capacities.get(member.cluster()).map(|&wanted| advanced(member, wanted));
                     let expected = expected.get(&(backend.service.clone(), member.group.clone()));
-                    if let Some(&expected) = expected.filter(|&&expected| ![Some(expected), wanted].contains(&Some(member.capacity))) {
+                    if let Some(&expected) = expected
+                        .filter(|&&expected| ![Some(expected), wanted].contains(&Some(member.capacity)))
+                    {
                         report.error(changed_by_another(member, expected));
                     }
                     if let Some((claim, wanted)) = member.claim.as_mut().zip(wanted) {
@@ -65,6 +70,10 @@ pub fn advanced(member: &Member, wanted: Option<f64>) -> f64 {
 }
 
 pub fn changed_by_another(member: &Member, expected: f64) -> Problem {
-    let message = format!("someone else changed its capacity from {} to {}", percent(expected), percent(member.capacity));
+    let message = format!(
+        "someone else changed its capacity from {} to {}",
+        percent(expected),
+        percent(member.capacity)
+    );
     Problem::new(message).in_cluster(member.cluster()).code(CAPACITY_CHANGED)
 }

@@ -7,7 +7,9 @@ use x509_parser::oid_registry::OID_EC_P256;
 use x509_parser::public_key::PublicKey;
 
 use super::agreement::{agreed, from_file_or_clusters};
-use crate::model::{Certificate, ClusterFacts, Link, Live, Manifest, ObjectName, Problem, Report, Role, Secret};
+use crate::model::{
+    Certificate, ClusterFacts, Link, Live, Manifest, ObjectName, Problem, Report, Role, Secret,
+};
 
 const LONGEST_CHAIN: usize = 5;
 
@@ -19,14 +21,26 @@ pub fn declared(manifest: &Manifest, live: &Live, report: &mut Report) -> Vec<Ce
     for name in &ingress.pre_shared_certificates {
         let link = Link::global(&live.balancer.project, Role::CERTIFICATE.collection, name);
         if live.missing.contains(&link) {
-            let problem = Problem::new(format!("the pre-shared certificate {name} does not exist in project {}", link.project));
-            report.error(problem.hint("`gcloud compute ssl-certificates list --global` shows those that do."));
+            let problem = Problem::new(format!(
+                "the pre-shared certificate {name} does not exist in project {}",
+                link.project
+            ));
+            report
+                .error(problem.hint("`gcloud compute ssl-certificates list --global` shows those that do."));
         }
         certificates.push(Certificate::PreShared(link));
     }
     for name in ingress.managed_certificates.iter().map(|name| named(name)) {
-        let copies = live.clusters.iter().map(|cluster| (cluster.name.as_str(), cluster.configs.certificates.get(&name)));
-        let found = from_file_or_clusters(&format!("ManagedCertificate {name}"), manifest.configs.certificates.get(&name), copies, report);
+        let copies = live
+            .clusters
+            .iter()
+            .map(|cluster| (cluster.name.as_str(), cluster.configs.certificates.get(&name)));
+        let found = from_file_or_clusters(
+            &format!("ManagedCertificate {name}"),
+            manifest.configs.certificates.get(&name),
+            copies,
+            report,
+        );
         certificates.extend(found.map(|found| Certificate::Managed { domains: found.domains.clone() }));
     }
     for name in ingress.tls.iter().map(|tls| named(&tls.secret)) {
@@ -65,10 +79,14 @@ pub fn secret_values<'a>(
 /// Why Google would refuse the pair. It never quotes either.
 fn flaw(chain: &str, key: &str) -> Option<String> {
     if chain.contains("PRIVATE KEY") {
-        return Some("tls.crt holds a private key, which anyone who can read the certificate would see".into());
+        return Some(
+            "tls.crt holds a private key, which anyone who can read the certificate would see".into(),
+        );
     }
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>().unwrap_or_default();
-    let Some((_, leaf)) = chain.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok()) else {
+    let chain: Vec<_> =
+        CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>().unwrap_or_default();
+    let Some((_, leaf)) = chain.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok())
+    else {
         return Some("tls.crt is not a PEM certificate".into());
     };
     if chain.len() > LONGEST_CHAIN {
@@ -84,7 +102,9 @@ fn flaw(chain: &str, key: &str) -> Option<String> {
         _ => return Some("its key is neither RSA nor ECDSA".into()),
     }
     let provider = default_provider();
-    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().and_then(|key| provider.key_provider.load_private_key(key).ok());
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
+        .ok()
+        .and_then(|key| provider.key_provider.load_private_key(key).ok());
     match key {
         None => Some("tls.key is not a usable PEM private key".into()),
         Some(key) => {
@@ -96,13 +116,17 @@ fn flaw(chain: &str, key: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_ECDSA_P384_SHA384, PKCS_ED25519, PKCS_RSA_SHA256, RsaKeySize};
+    use rcgen::{
+        CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_ECDSA_P384_SHA384, PKCS_ED25519,
+        PKCS_RSA_SHA256, RsaKeySize,
+    };
 
     use super::*;
 
     fn pair(key: Result<KeyPair, rcgen::Error>) -> (String, String) {
         let key = key.unwrap();
-        let certificate = CertificateParams::new(["app.example.com".to_owned()]).unwrap().self_signed(&key).unwrap();
+        let certificate =
+            CertificateParams::new(["app.example.com".to_owned()]).unwrap().self_signed(&key).unwrap();
         (certificate.pem(), key.serialize_pem())
     }
 

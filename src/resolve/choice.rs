@@ -35,14 +35,19 @@ impl Chosen {
 /// A stored name comes first, so that no kubeconfig is needed. Any other name must be a context that was read.
 pub fn choose(choice: &Choice, live: &Live, report: &mut Report) -> Chosen {
     let attached = live.members();
-    let (claimed, unclaimed): (Vec<&Member>, Vec<&Member>) = attached.iter().partition(|member| member.claim.is_some());
+    let (claimed, unclaimed): (Vec<&Member>, Vec<&Member>) =
+        attached.iter().partition(|member| member.claim.is_some());
     let claimed_names: BTreeSet<String> = claimed.iter().map(|member| member.cluster().to_owned()).collect();
     let listed_names = live.status().unwrap_or_default().cluster_names();
     let unclaimed_names: BTreeSet<&String> = listed_names.difference(&claimed_names).collect();
-    let unclaimed_groups: BTreeSet<String> = unclaimed.iter().map(|member| member.group.to_string()).collect();
+    let unclaimed_groups: BTreeSet<String> =
+        unclaimed.iter().map(|member| member.group.to_string()).collect();
     let unclaimed_hint = || match unclaimed_groups.is_empty() {
         true => String::new(),
-        false => format!(" These groups belong to no known cluster, and --group selects them: {}.", listed(&unclaimed_groups)),
+        false => format!(
+            " These groups belong to no known cluster, and --group selects them: {}.",
+            listed(&unclaimed_groups)
+        ),
     };
 
     // A removal that died after the last unclaimed group was detached.
@@ -53,34 +58,54 @@ pub fn choose(choice: &Choice, live: &Live, report: &mut Report) -> Chosen {
         let is_named = |member: &&Member| member.group.name == *group || member.group.to_string() == *group;
         let members: Vec<&Member> = attached.iter().filter(is_named).collect();
         if members.is_empty() && !is_status_behind {
-            let problem = Problem::new(format!("the group {group} is not attached to {}", live.balancer.name));
+            let problem =
+                Problem::new(format!("the group {group} is not attached to {}", live.balancer.name));
             report.error(problem.hint(format!("`mci get-status` lists what is.{}", unclaimed_hint())));
         }
         chosen.take(members);
     }
     for name in &choice.names {
-        let site = live.clusters.iter().find(|facts| facts.name == *name).map(|facts| Site::new(facts, &attached, live));
-        let held: Vec<&Member> = attached.iter().filter(|member| site.as_ref().is_some_and(|site| site.holds(member))).collect();
+        let site = live
+            .clusters
+            .iter()
+            .find(|facts| facts.name == *name)
+            .map(|facts| Site::new(facts, &attached, live));
+        let held: Vec<&Member> =
+            attached.iter().filter(|member| site.as_ref().is_some_and(|site| site.holds(member))).collect();
         if claimed_names.contains(name) {
-            if let Some(other) = held.iter().find(|member| member.claim.is_some() && member.cluster() != name) {
-                let message = format!("{name} is one cluster to this balancer, but your context of that name leads to {}", other.cluster());
+            if let Some(other) = held.iter().find(|member| member.claim.is_some() && member.cluster() != name)
+            {
+                let message = format!(
+                    "{name} is one cluster to this balancer, but your context of that name leads to {}",
+                    other.cluster()
+                );
                 report.error(Problem::new(message).hint("Rename the context, or give no kubeconfig."));
             }
             chosen.take(claimed.iter().copied().filter(|member| member.cluster() == name));
-        } else if held.is_empty() && unclaimed_names.contains(name) && !unclaimed.is_empty() && choice.groups.is_empty() {
+        } else if held.is_empty()
+            && unclaimed_names.contains(name)
+            && !unclaimed.is_empty()
+            && choice.groups.is_empty()
+        {
             // A cluster that answers and holds none of them has left already.
             match (&site, unclaimed_names.len()) {
                 (Some(_), 2..) => {}
                 (_, 1) => chosen.take(unclaimed.iter().copied()),
                 _ => report.error(
-                    Problem::new(format!("kubemci did not record which groups belong to {name}, and that cluster was not read"))
-                        .hint(format!("Give its kubeconfig.{}", unclaimed_hint())),
+                    Problem::new(format!(
+                        "kubemci did not record which groups belong to {name}, and that cluster was not read"
+                    ))
+                    .hint(format!("Give its kubeconfig.{}", unclaimed_hint())),
                 ),
             }
         } else if held.is_empty() && !listed_names.contains(name) {
             let known = listed(listed_names.union(&claimed_names));
-            let problem = Problem::new(format!("{} has no cluster {name}", live.balancer.name))
-                .hint(format!("Its clusters are: {}.{}", if known.is_empty() { "none" } else { &known }, unclaimed_hint()));
+            let problem =
+                Problem::new(format!("{} has no cluster {name}", live.balancer.name)).hint(format!(
+                    "Its clusters are: {}.{}",
+                    if known.is_empty() { "none" } else { &known },
+                    unclaimed_hint()
+                ));
             match site {
                 Some(_) => report.warn(problem),
                 None => report.error(problem),
@@ -94,7 +119,9 @@ pub fn choose(choice: &Choice, live: &Live, report: &mut Report) -> Chosen {
         }
     }
     // With the last unclaimed group go the names that no group is known for.
-    if (!unclaimed.is_empty() || !choice.groups.is_empty()) && unclaimed.iter().all(|member| chosen.holds(member)) {
+    if (!unclaimed.is_empty() || !choice.groups.is_empty())
+        && unclaimed.iter().all(|member| chosen.holds(member))
+    {
         chosen.names.extend(unclaimed_names.into_iter().cloned());
     }
     chosen.tags.retain(|tag| is_gke_tag(tag));

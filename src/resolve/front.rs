@@ -9,14 +9,23 @@ use crate::model::{
 };
 
 /// `None` if a target has no backend service, which has been reported.
-pub fn declared(declaration: &Declaration, services: &BTreeMap<Target, Link>, live: &Live, report: &mut Report) -> Option<Front> {
+pub fn declared(
+    declaration: &Declaration,
+    services: &BTreeMap<Target, Link>,
+    live: &Live,
+    report: &mut Report,
+) -> Option<Front> {
     let manifest = &declaration.manifest;
     let ingress = &manifest.ingress;
-    let has_tls = !(ingress.tls.is_empty() && ingress.pre_shared_certificates.is_empty() && ingress.managed_certificates.is_empty());
+    let has_tls = !(ingress.tls.is_empty()
+        && ingress.pre_shared_certificates.is_empty()
+        && ingress.managed_certificates.is_empty());
     let ip = addresses::main(ingress.address.as_ref(), live, report);
     let ipv6 = addresses::second(&declaration.ipv6, &ip, live, report);
     for address in [&ip].into_iter().chain(&ipv6) {
-        for (port, _) in [(80, ingress.allow_http), (443, has_tls)].into_iter().filter(|(_, is_used)| *is_used) {
+        for (port, _) in
+            [(80, ingress.allow_http), (443, has_tls)].into_iter().filter(|(_, is_used)| *is_used)
+        {
             addresses::check_free(address, port, live, report);
         }
     }
@@ -26,12 +35,19 @@ pub fn declared(declaration: &Declaration, services: &BTreeMap<Target, Link>, li
         Setting::On(name) => Some(name.clone()),
     };
     if dns_name.is_some() && ip.contains(':') {
-        report.error(Problem::new(format!("an Endpoints name can point only at an IPv4 address, not at {ip}")));
+        report
+            .error(Problem::new(format!("an Endpoints name can point only at an IPv4 address, not at {ip}")));
     }
     if ingress.default_backend.is_none() {
         let fallback = ingress.fallback();
-        let which = if fallback == Target::cluster_default() { "which answers 404" } else { "as the catch-all rule says" };
-        report.note(format!("The Ingress has no default backend: requests that match no rule go to {fallback}, {which}."));
+        let which = if fallback == Target::cluster_default() {
+            "which answers 404"
+        } else {
+            "as the catch-all rule says"
+        };
+        report.note(format!(
+            "The Ingress has no default backend: requests that match no rule go to {fallback}, {which}."
+        ));
     }
     let config = frontend_config(manifest, has_tls, live, report);
     let certificates = certificates::declared(manifest, live, report);
@@ -44,21 +60,32 @@ fn frontend_config(manifest: &Manifest, has_tls: bool, live: &Live, report: &mut
     let Some(name) = &ingress.frontend_config else { return FrontendConfig::default() };
     let name = ObjectName::new(&ingress.name.namespace, name);
     let what = format!("FrontendConfig {name}");
-    let copies = live.clusters.iter().map(|cluster| (cluster.name.as_str(), cluster.configs.frontends.get(&name)));
-    let mut config = from_file_or_clusters(&what, manifest.configs.frontends.get(&name), copies, report).cloned().unwrap_or_default();
+    let copies =
+        live.clusters.iter().map(|cluster| (cluster.name.as_str(), cluster.configs.frontends.get(&name)));
+    let mut config = from_file_or_clusters(&what, manifest.configs.frontends.get(&name), copies, report)
+        .cloned()
+        .unwrap_or_default();
 
     if config.https_redirect.is_some() && !has_tls {
-        let problem = Problem::new(format!("the {what} redirects to HTTPS, but the Ingress has no certificate"));
+        let problem =
+            Problem::new(format!("the {what} redirects to HTTPS, but the Ingress has no certificate"));
         report.error(problem.hint("Add spec.tls, a pre-shared certificate or a ManagedCertificate."));
     }
     if !ingress.allow_http && config.https_redirect.take().is_some() {
-        report.warn(Problem::new(format!("the redirect of the {what} has no effect, because allow-http is false")));
+        report.warn(Problem::new(format!(
+            "the redirect of the {what} has no effect, because allow-http is false"
+        )));
     }
     if let Some(policy) = config.ssl_policy.as_ref().filter(|policy| !policy.is_empty()) {
         if !has_tls {
-            report.warn(Problem::new(format!("the sslPolicy of the {what} has no effect, because the Ingress has no certificate")));
+            report.warn(Problem::new(format!(
+                "the sslPolicy of the {what} has no effect, because the Ingress has no certificate"
+            )));
         } else if live.missing.contains(&Link::global(&live.balancer.project, "sslPolicies", policy)) {
-            report.error(Problem::new(format!("the SSL policy {policy} of the {what} does not exist")).hint("Create it first."));
+            report.error(
+                Problem::new(format!("the SSL policy {policy} of the {what} does not exist"))
+                    .hint("Create it first."),
+            );
         }
     }
     config

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::sites::Site;
 use crate::model::{
-    BackendKind, BackendSpec, Claim, FORMAT_VERSION, Json, Link, Live, Member, NEG_ANNOTATION, ObjectName, Presence,
-    Problem, Service, ServicePort, Target, gke_port_name, listed,
+    BackendKind, BackendSpec, Claim, FORMAT_VERSION, Json, Link, Live, Member, NEG_ANNOTATION, ObjectName,
+    Presence, Problem, Service, ServicePort, Target, gke_port_name, listed,
 };
 
 /// One Service port in one cluster.
@@ -28,7 +28,8 @@ impl<'a> Exposure<'a> {
                 name => format!("{} ({name})", port.number),
             });
             let known = if service.ports.is_empty() { "none".into() } else { listed(known) };
-            site.problem(format!("the Service {name} has no TCP port {}", target.port)).hint(format!("It has: {known}."))
+            site.problem(format!("the Service {name} has no TCP port {}", target.port))
+                .hint(format!("It has: {known}."))
         })?;
         Ok(Self { site, name, service, port })
     }
@@ -100,29 +101,47 @@ impl<'a> Exposure<'a> {
     fn negs(&self, own: &[&Member], live: &Live) -> Result<Vec<Link>, Problem> {
         let (site, name, project) = (self.site, self.name, &live.balancer.project);
         if self.service.kind == "ExternalName" {
-            return Err(site.problem(format!("the Service {name} is an ExternalName, which has no Pods to balance over")));
+            return Err(site.problem(format!(
+                "the Service {name} is an ExternalName, which has no Pods to balance over"
+            )));
         }
         if self.service.neg_request().is_none() {
-            let problem = site.problem(format!("the annotation {NEG_ANNOTATION} of the Service {name} is no JSON object"));
+            let problem = site
+                .problem(format!("the annotation {NEG_ANNOTATION} of the Service {name} is no JSON object"));
             return Err(problem.hint("Correct or remove it; mci adds its own entry."));
         }
-        if site.network.as_ref().and_then(|link| live.get(link)).is_some_and(|network| !network.text("IPv4Range").is_empty()) {
-            let problem = site.problem(format!("it is on a legacy network, so the Service {name} cannot have NEGs"));
+        if site
+            .network
+            .as_ref()
+            .and_then(|link| live.get(link))
+            .is_some_and(|network| !network.text("IPv4Range").is_empty())
+        {
+            let problem =
+                site.problem(format!("it is on a legacy network, so the Service {name} cannot have NEGs"));
             return Err(problem.hint("Use NodePort Services and --backends instance-groups."));
         }
         let groups = self.service.neg_status.groups(project, self.port.number);
-        let exists = |group: &Link| live.get(group).is_some() || own.iter().any(|member| member.group == *group);
-        let is_ready = self.service.exposes_neg(self.port.number) && !groups.is_empty() && groups.iter().all(exists);
+        let exists =
+            |group: &Link| live.get(group).is_some() || own.iter().any(|member| member.group == *group);
+        let is_ready =
+            self.service.exposes_neg(self.port.number) && !groups.is_empty() && groups.iter().all(exists);
         Ok(if is_ready { groups } else { vec![Member::awaited_group(project, self.context())] })
     }
 
     /// With no Pods, a named target port stands for what it last did.
     fn pod_ports(&self, own: &[&Member]) -> Result<BTreeSet<u16>, Problem> {
         let remembered = || own.iter().find_map(|member| Some(member.claim.as_ref()?.ports.clone()));
-        Some(self.port.target_ports.clone()).filter(|ports| !ports.is_empty()).or_else(remembered).ok_or_else(|| {
-            let message = format!("no Pod tells which number the named target port of {}:{} is", self.name, self.port.number);
-            self.site.problem(message).hint("The firewall must open it. Start a Pod, or give targetPort as a number.")
-        })
+        Some(self.port.target_ports.clone()).filter(|ports| !ports.is_empty()).or_else(remembered).ok_or_else(
+            || {
+                let message = format!(
+                    "no Pod tells which number the named target port of {}:{} is",
+                    self.name, self.port.number
+                );
+                self.site
+                    .problem(message)
+                    .hint("The firewall must open it. Start a Pod, or give targetPort as a number.")
+            },
+        )
     }
 }
 
@@ -130,9 +149,13 @@ impl<'a> Exposure<'a> {
 pub fn port_name(backend: &BackendSpec, live: &Live) -> String {
     let found = live.get(&backend.service).map_or("", |service| service.text("portName"));
     let still_fits = |member: &Member| {
-        member.node_port.is_none_or(|port| found == gke_port_name(port) || live.named_port(&member.group, found) == Some(port))
+        member.node_port.is_none_or(|port| {
+            found == gke_port_name(port) || live.named_port(&member.group, found) == Some(port)
+        })
     };
-    if found.starts_with(&live.balancer.port_name_prefix()) || (!found.is_empty() && backend.members.iter().all(still_fits)) {
+    if found.starts_with(&live.balancer.port_name_prefix())
+        || (!found.is_empty() && backend.members.iter().all(still_fits))
+    {
         return found.to_owned();
     }
     live.balancer.port_name(&backend.target)

@@ -5,17 +5,19 @@ use super::members::{self, Exposure};
 use super::sites::{self, Site};
 use super::{as_found, balancing, choose, settings, under_way};
 use crate::model::{
-    BackendKind, BackendSpec, Extent, HealthCheck, Joining, Json, Leaving, Live, Member, Presence, Problem, Report, Spec,
-    shell_word,
+    BackendKind, BackendSpec, Extent, HealthCheck, Joining, Json, Leaving, Live, Member, Presence, Problem,
+    Report, Spec, shell_word,
 };
 
 pub fn add(joining: &Joining, live: &Live, report: &mut Report) -> Spec {
     let mut spec = as_found(Extent::Clusters, live, report);
     let sites = sites::locate(live, report);
     for site in &sites {
-        let is_namesake = |member: &Member| member.claim.is_some() && member.cluster() == site.name && !site.holds(member);
+        let is_namesake =
+            |member: &Member| member.claim.is_some() && member.cluster() == site.name && !site.holds(member);
         if spec.members().any(is_namesake) {
-            let problem = site.problem("another cluster is attached under this name; was it deleted and made again?");
+            let problem =
+                site.problem("another cluster is attached under this name; was it deleted and made again?");
             report.error(problem.hint(format!(
                 "Remove the old one first, with `mci remove-clusters {} --kubecontexts {}`.",
                 shell_word(&live.balancer.name),
@@ -23,7 +25,10 @@ pub fn add(joining: &Joining, live: &Live, report: &mut Report) -> Spec {
             )));
         }
         if joining.drained && site.attached.as_ref().is_some_and(Member::has_capacity) {
-            report.warn(site.problem("it is attached already, and keeps its capacity").hint("`mci drain` stops its traffic."));
+            report.warn(
+                site.problem("it is attached already, and keeps its capacity")
+                    .hint("`mci drain` stops its traffic."),
+            );
         }
     }
     let routed = live.routed_services();
@@ -41,7 +46,8 @@ pub fn add(joining: &Joining, live: &Live, report: &mut Report) -> Spec {
 
 fn join(backend: &mut BackendSpec, sites: &[Site], drained: bool, live: &Live, report: &mut Report) {
     let Some(service) = live.get(&backend.service) else { return };
-    let exposures: Vec<Exposure> = sites.iter().filter_map(|site| report.take(Exposure::find(site, &backend.target))).collect();
+    let exposures: Vec<Exposure> =
+        sites.iter().filter_map(|site| report.take(Exposure::find(site, &backend.target))).collect();
     let kind = kind_of(service).unwrap_or_else(|| natural_kind(&exposures));
     let check = live.health_check_of(service);
     backend.health_check = check.map(|(link, _)| link.clone()).filter(|link| live.owns(link));
@@ -50,11 +56,15 @@ fn join(backend: &mut BackendSpec, sites: &[Site], drained: bool, live: &Live, r
     let found = std::mem::take(&mut backend.members);
     // Should the port name have to change, the others need it too.
     let staying = found.iter().filter(|member| !sites.iter().any(|site| site.holds(member)));
-    let with_port = |member: &Member| Member { node_port: live.named_port(&member.group, service.text("portName")), ..member.clone() };
+    let with_port = |member: &Member| Member {
+        node_port: live.named_port(&member.group, service.text("portName")),
+        ..member.clone()
+    };
     backend.members = staying.map(with_port).collect();
     for exposure in &exposures {
         check_fit(exposure, backend, check.and_then(|(_, check)| HealthCheck(check).path()), report);
-        let mut members = report.take(exposure.members(kind, backend.health_port, &found, true, live)).unwrap_or_default();
+        let mut members =
+            report.take(exposure.members(kind, backend.health_port, &found, true, live)).unwrap_or_default();
         if drained && exposure.site.attached.is_none() {
             members.iter_mut().for_each(|member| member.capacity = 0.0);
         }
@@ -63,8 +73,15 @@ fn join(backend: &mut BackendSpec, sites: &[Site], drained: bool, live: &Live, r
     backend.port_name = (kind == BackendKind::InstanceGroups).then(|| members::port_name(backend, live));
     if backend.port_name.as_ref().is_some_and(|name| name != service.text("portName")) {
         for member in backend.members.iter().filter(|member| member.node_port.is_none()) {
-            let message = format!("the node ports of {} differ, so {} needs a new named port, but its present one is unknown", backend.target, member.group);
-            report.error(Problem::new(message).in_cluster(member.cluster()).hint("Use `mci create --force` with all the clusters."));
+            let message = format!(
+                "the node ports of {} differ, so {} needs a new named port, but its present one is unknown",
+                backend.target, member.group
+            );
+            report.error(
+                Problem::new(message)
+                    .in_cluster(member.cluster())
+                    .hint("Use `mci create --force` with all the clusters."),
+            );
         }
     }
 }
@@ -72,13 +89,34 @@ fn join(backend: &mut BackendSpec, sites: &[Site], drained: bool, live: &Live, r
 fn check_fit(exposure: &Exposure, backend: &BackendSpec, checked_path: Option<&str>, report: &mut Report) {
     let (target, protocol) = (&backend.target, exposure.port.protocol);
     if protocol != backend.protocol {
-        let message = format!("{target} speaks {}, but the balancer {}", protocol.as_str(), backend.protocol.as_str());
-        report.error(exposure.site.problem(message).hint("Give the Service the same app-protocols annotation as in the other clusters."));
+        let message =
+            format!("{target} speaks {}, but the balancer {}", protocol.as_str(), backend.protocol.as_str());
+        report.error(
+            exposure
+                .site
+                .problem(message)
+                .hint("Give the Service the same app-protocols annotation as in the other clusters."),
+        );
     }
-    let has_config = exposure.service.settings.backend_config(&exposure.port.name, exposure.port.number).is_some();
-    if let Some((probe, checked)) = exposure.port.probe.as_ref().zip(checked_path).filter(|(probe, checked)| probe.path != *checked && !has_config) {
-        let message = format!("the readiness probe of {target} asks for {}, but the health check for {checked}", probe.path);
-        report.warn(exposure.site.problem(message).hint("The cluster gets traffic only if the health check's path answers 200."));
+    let has_config =
+        exposure.service.settings.backend_config(&exposure.port.name, exposure.port.number).is_some();
+    if let Some((probe, checked)) = exposure
+        .port
+        .probe
+        .as_ref()
+        .zip(checked_path)
+        .filter(|(probe, checked)| probe.path != *checked && !has_config)
+    {
+        let message = format!(
+            "the readiness probe of {target} asks for {}, but the health check for {checked}",
+            probe.path
+        );
+        report.warn(
+            exposure
+                .site
+                .problem(message)
+                .hint("The cluster gets traffic only if the health check's path answers 200."),
+        );
     }
 }
 
@@ -89,7 +127,8 @@ pub fn remove(leaving: &Leaving, live: &Live, report: &mut Report) -> Spec {
     }
     let chosen = choose(&leaving.clusters, live, report);
     if let Some(migration) = &spec.migration
-        && let Some(name) = [&migration.from, &migration.to].into_iter().find(|name| chosen.names.contains(*name))
+        && let Some(name) =
+            [&migration.from, &migration.to].into_iter().find(|name| chosen.names.contains(*name))
     {
         report.error(under_way(migration, live, &format!("{name} cannot be removed")));
     }

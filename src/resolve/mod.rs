@@ -129,12 +129,16 @@ fn check_limits(backend: &BackendSpec, live: &Live, report: &mut Report) {
             "a backend service would need {}, one per zone and cluster; Google allows {MOST_GROUPS_IN_A_SERVICE}",
             counted(groups.len(), "group")
         );
-        report.error(Problem::new(message).hint("Use fewer clusters or zones. Those that leave count until they are detached."));
+        report.error(
+            Problem::new(message)
+                .hint("Use fewer clusters or zones. Those that leave count until they are detached."),
+        );
     }
     if let [only] = &backend.members[..]
         && !only.has_capacity()
     {
-        let message = "its only group would be a backend service's only backend, and Google refuses to drain that";
+        let message =
+            "its only group would be a backend service's only backend, and Google refuses to drain that";
         report.error(Problem::new(message).in_cluster(only.cluster()).hint(
             "Keep or add another cluster, or undrain this one. `mci remove-clusters --force` detaches a last cluster.",
         ));

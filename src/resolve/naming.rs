@@ -17,7 +17,8 @@ pub struct Namer<'a> {
 impl<'a> Namer<'a> {
     pub fn new(live: &'a Live) -> Self {
         let services = live.all(Role::BACKEND_SERVICE.collection);
-        let in_use = services.flat_map(|(_, service)| service.texts("healthChecks")).filter_map(Link::parse).collect();
+        let in_use =
+            services.flat_map(|(_, service)| service.texts("healthChecks")).filter_map(Link::parse).collect();
         Self { live, in_use, given: BTreeSet::new() }
     }
 
@@ -39,7 +40,8 @@ impl<'a> Namer<'a> {
     ) -> (Link, Option<Link>) {
         let balancer = &self.live.balancer;
         let roles = [Role::BACKEND_SERVICE, Role::HEALTH_CHECK];
-        let node_ports: BTreeSet<Option<u16>> = exposures.iter().map(|exposure| exposure.port.node_port).collect();
+        let node_ports: BTreeSet<Option<u16>> =
+            exposures.iter().map(|exposure| exposure.port.node_port).collect();
         let shared_port = node_ports.first().copied().flatten().filter(|_| node_ports.len() == 1);
         let kubemci = shared_port
             .filter(|_| kind == BackendKind::InstanceGroups)
@@ -47,10 +49,13 @@ impl<'a> Namer<'a> {
             .filter(|[service, _]| !Balancer::is_cut(service));
         let backends = if kind == BackendKind::Negs { "negs" } else { "groups" };
         let hashed = |attempt: usize| {
-            roles.map(|role| balancer.hashed_link(role, &format!("{target} {backends} {} {attempt}", protocol.as_str())))
+            roles.map(|role| {
+                balancer.target_link(role, target, &format!("{backends} {} {attempt}", protocol.as_str()))
+            })
         };
         let mut choices = kubemci.into_iter().chain((0..).map(hashed));
-        let [service, check] = choices.find(|links| self.are_free(links, target)).unwrap_or_else(|| hashed(0));
+        let [service, check] =
+            choices.find(|links| self.are_free(links, target)).unwrap_or_else(|| hashed(0));
         self.given.extend([service.clone(), check.clone()]);
         (service, Some(check))
     }

@@ -19,7 +19,8 @@ pub fn of(ingress: &Ingress) -> Routing<Target> {
         }
     }
     let hosts = hosts.into_iter().map(|(host, paths)| {
-        let mut paths: BTreeMap<String, Target> = paths.into_iter().map(|(path, route)| (path, route.target.clone())).collect();
+        let mut paths: BTreeMap<String, Target> =
+            paths.into_iter().map(|(path, route)| (path, route.target.clone())).collect();
         paths.entry(EVERY_PATH.into()).or_insert_with(|| default.clone());
         (host.to_owned(), paths)
     });

@@ -8,8 +8,8 @@ use super::agreement::{agreed, from_file_or_clusters};
 use super::backends::kind_of;
 use super::members::Exposure;
 use crate::model::{
-    BackendConfig, BackendKind, BackendSettings, BackendSpec, HealthCheck, Iap, IapSpec, Json, Link, Live, Manifest,
-    OAuthClient, ObjectName, Port, Probe, Problem, Report, Secret, Target, listed,
+    BackendConfig, BackendKind, BackendSettings, BackendSpec, HealthCheck, Iap, IapSpec, Json, Link, Live,
+    Manifest, OAuthClient, ObjectName, Port, Probe, Problem, Report, Secret, Target, listed,
 };
 
 /// The BackendConfig that the Service port names, in the clusters or else in the file.
@@ -29,15 +29,27 @@ pub fn backend_config<'a>(
         let live = exposure.service.settings.backend_config(port_name, number);
         if let Some((declared, live)) = declared.zip(live).filter(|(declared, live)| declared != live) {
             let message = format!("{target} uses the BackendConfig {live}, but {declared} in the file");
-            report.error(exposure.site.problem(message).hint("Apply the file's Service to the cluster, or correct the file."));
+            report.error(
+                exposure
+                    .site
+                    .problem(message)
+                    .hint("Apply the file's Service to the cluster, or correct the file."),
+            );
         }
         names.push((exposure.context(), live.or(declared)));
     }
     let show = |name: &Option<&String>| Some(name.map_or("none", String::as_str).to_owned());
     let name = agreed(&format!("the BackendConfig of {target}"), names, show, report)??;
     let name = ObjectName::new(&target.service.namespace, name);
-    let copies = exposures.iter().map(|exposure| (exposure.context(), exposure.site.facts.configs.backends.get(&name)));
-    let config = from_file_or_clusters(&format!("BackendConfig {name}"), manifest.configs.backends.get(&name), copies, report);
+    let copies = exposures
+        .iter()
+        .map(|exposure| (exposure.context(), exposure.site.facts.configs.backends.get(&name)));
+    let config = from_file_or_clusters(
+        &format!("BackendConfig {name}"),
+        manifest.configs.backends.get(&name),
+        copies,
+        report,
+    );
     used.insert(name);
     config
 }
@@ -47,14 +59,19 @@ fn check_keys(exposure: &Exposure, report: &mut Report) {
     let (name, service) = (exposure.name, exposure.service);
     let keys = service.settings.backend_configs.keys().chain(service.settings.protocols.keys());
     for key in keys.filter(|key| service.port(&Port::parse(key)).is_none()) {
-        let problem = exposure.site.problem(format!("an annotation of the Service {name} has settings for the port {key:?}, which it lacks"));
-        report.warn(problem.hint("They have no effect. Check its backend-config and app-protocols annotations."));
+        let problem = exposure.site.problem(format!(
+            "an annotation of the Service {name} has settings for the port {key:?}, which it lacks"
+        ));
+        report.warn(
+            problem.hint("They have no effect. Check its backend-config and app-protocols annotations."),
+        );
     }
 }
 
 pub fn warn_of_unused(manifest: &Manifest, used: &BTreeSet<ObjectName>, report: &mut Report) {
     for (name, config) in manifest.configs.backends.iter().filter(|(name, _)| !used.contains(name)) {
-        let protects = matches!(config.iap, Some(Iap::On(_))) || config.security_policy.as_ref().is_some_and(|name| !name.is_empty());
+        let protects = matches!(config.iap, Some(Iap::On(_)))
+            || config.security_policy.as_ref().is_some_and(|name| !name.is_empty());
         let consequence = if protects { ", so its IAP or security policy protects nothing" } else { "" };
         report.warn(
             Problem::new(format!("the BackendConfig {name} is unused: no Service port of this Ingress refers to it{consequence}"))
@@ -63,7 +80,12 @@ pub fn warn_of_unused(manifest: &Manifest, used: &BTreeSet<ObjectName>, report: 
     }
 }
 
-pub fn declared(target: &Target, config: Option<&BackendConfig>, exposures: &[Exposure], report: &mut Report) -> BackendSettings {
+pub fn declared(
+    target: &Target,
+    config: Option<&BackendConfig>,
+    exposures: &[Exposure],
+    report: &mut Report,
+) -> BackendSettings {
     let config = config.cloned().unwrap_or_default();
     let mut settings = BackendSettings {
         iap: config.iap.and_then(|iap| iap_of(iap, target, exposures, report)),
@@ -82,12 +104,18 @@ pub fn declared(target: &Target, config: Option<&BackendConfig>, exposures: &[Ex
 }
 
 fn shared_probe<'a>(target: &Target, exposures: &'a [Exposure], report: &mut Report) -> Option<&'a Probe> {
-    let probes = exposures.iter().filter_map(|exposure| Some((exposure.context(), exposure.port.probe.as_ref()?)));
+    let probes =
+        exposures.iter().filter_map(|exposure| Some((exposure.context(), exposure.port.probe.as_ref()?)));
     let show = |probe: &&Probe| Some(format!("{}{}", probe.host.as_deref().unwrap_or_default(), probe.path));
     let probe = agreed(&format!("the readiness probe path of {target}"), probes, show, report)?;
-    let without: Vec<&str> = exposures.iter().filter(|exposure| exposure.port.probe.is_none()).map(Exposure::context).collect();
+    let without: Vec<&str> =
+        exposures.iter().filter(|exposure| exposure.port.probe.is_none()).map(Exposure::context).collect();
     if !without.is_empty() {
-        let message = format!("no Pod of {target} has a readiness probe in {}; the health check asks for {} there too", listed(without), probe.path);
+        let message = format!(
+            "no Pod of {target} has a readiness probe in {}; the health check asks for {} there too",
+            listed(without),
+            probe.path
+        );
         report.warn(Problem::new(message));
     }
     Some(probe)
@@ -101,7 +129,8 @@ fn iap_of(iap: Iap, target: &Target, exposures: &[Exposure], report: &mut Report
         Iap::On(OAuthClient::InSecret(name)) => ObjectName::new(&target.service.namespace, &name),
     };
     let facts = exposures.iter().map(|exposure| exposure.site.facts);
-    let [id, secret] = super::certificates::secret_values(&name, ["client_id", "client_secret"], facts, report)?;
+    let [id, secret] =
+        super::certificates::secret_values(&name, ["client_id", "client_secret"], facts, report)?;
     // `echo` and editors add a newline, which Google would take for part of the credential.
     Some(IapSpec::OwnClient { id: id.expose().trim().into(), secret: Secret::new(secret.expose().trim()) })
 }
@@ -114,19 +143,25 @@ pub fn reconcile_with_live(backend: &mut BackendSpec, kind: BackendKind, live: &
         inherit_protection(backend, replaced, existing.unwrap_or(&Value::Null), report);
     }
     let same_kind = replaced.filter(|service| kind_of(service) == Some(kind));
-    backend.health_port = (backend.settings.health.port).or_else(|| health_port_as_found(existing.or(same_kind)?, live));
+    backend.health_port =
+        (backend.settings.health.port).or_else(|| health_port_as_found(existing.or(same_kind)?, live));
 
     let (target, settings) = (&backend.target, &backend.settings);
     let before = existing.or(replaced).unwrap_or(&Value::Null);
     let has_iap = settings.iap.as_ref().map_or(before["iap"]["enabled"] == true, |iap| *iap != IapSpec::Off);
     if has_iap && *settings.fields.get("enableCDN").unwrap_or(&before["enableCDN"]) == true {
         let problem = Problem::new(format!("{target} would have both IAP and CDN, which Google refuses"));
-        report.error(problem.hint("Set `enabled: false` for one of them in its BackendConfig; a section left out stays as it is."));
+        report.error(problem.hint(
+            "Set `enabled: false` for one of them in its BackendConfig; a section left out stays as it is.",
+        ));
     }
     if let Some(name) = settings.security_policy.as_ref().filter(|name| !name.is_empty())
         && live.missing.contains(&Link::global(&live.balancer.project, "securityPolicies", name))
     {
-        report.error(Problem::new(format!("the Cloud Armor policy {name}, for {target}, does not exist")).hint("Create it first."));
+        report.error(
+            Problem::new(format!("the Cloud Armor policy {name}, for {target}, does not exist"))
+                .hint("Create it first."),
+        );
     }
     if backend.health_check.is_none() && settings.health != Default::default() {
         report.note(format!("{target} has a health check that was attached by hand; it is left as it is."));
@@ -143,7 +178,10 @@ pub fn health_port_as_found(service: &Value, live: &Live) -> Option<u16> {
 fn inherit_protection(backend: &mut BackendSpec, replaced: &Value, successor: &Value, report: &mut Report) {
     let settings = &mut backend.settings;
     let mut refuse = |what: &str, hint: &str| {
-        let message = format!("backend service {} must be replaced, but mci cannot reproduce its {what}", replaced.text("name"));
+        let message = format!(
+            "backend service {} must be replaced, but mci cannot reproduce its {what}",
+            replaced.text("name")
+        );
         report.error(Problem::new(message).hint(hint));
     };
     if settings.security_policy.is_none() {
@@ -157,9 +195,18 @@ fn inherit_protection(backend: &mut BackendSpec, replaced: &Value, successor: &V
         }
     }
     if !replaced["cdnPolicy"].items("signedUrlKeyNames").is_empty() {
-        refuse("signed URL keys", "Remove the keys first, and add them to the new backend service afterwards.");
+        refuse(
+            "signed URL keys",
+            "Remove the keys first, and add them to the new backend service afterwards.",
+        );
     }
-    if replaced.link("edgeSecurityPolicy").is_some_and(|policy| Some(policy) != successor.link("edgeSecurityPolicy")) {
-        refuse("edge security policy", "Detach the policy first, and attach it to the new backend service afterwards.");
+    if replaced
+        .link("edgeSecurityPolicy")
+        .is_some_and(|policy| Some(policy) != successor.link("edgeSecurityPolicy"))
+    {
+        refuse(
+            "edge security policy",
+            "Detach the policy first, and attach it to the new backend service afterwards.",
+        );
     }
 }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::model::{
-    BackendSpec, ClusterFacts, INSTANCE_GROUPS, Json, Link, Live, Member, Node, OUR_GROUP_DESCRIPTION, Problem, Report,
+    BackendSpec, ClusterFacts, INSTANCE_GROUPS, Json, Link, Live, Member, Node, OUR_GROUP_DESCRIPTION,
+    Problem, Report,
 };
 
 /// GKE's controller would take any more out again.
@@ -47,7 +48,8 @@ impl<'a> Site<'a> {
     }
 
     pub fn holds(&self, member: &Member) -> bool {
-        member.claim.as_ref().is_some_and(|claim| claim.uid == self.facts.uid) || self.groups.contains_key(&member.group)
+        member.claim.as_ref().is_some_and(|claim| claim.uid == self.facts.uid)
+            || self.groups.contains_key(&member.group)
     }
 
     pub fn problem(&self, message: impl Into<String>) -> Problem {
@@ -74,7 +76,10 @@ pub fn locate<'a>(live: &'a Live, report: &mut Report) -> Vec<Site<'a>> {
         }
         check(&site, live, report);
         if site.name != facts.name {
-            report.note(format!("The context {} is the cluster that this balancer knows as {}.", facts.name, site.name));
+            report.note(format!(
+                "The context {} is the cluster that this balancer knows as {}.",
+                facts.name, site.name
+            ));
         }
         sites.push(site);
     }
@@ -88,14 +93,18 @@ fn check(site: &Site, live: &Live, report: &mut Report) {
         let hint = "Google needs backends in the balancer's own project. Check --gcp-project.";
         report.error(site.problem(message).hint(hint));
     } else if site.facts.nodes.is_empty() && site.attached.is_none() {
-        report.error(site.problem("it has no Node that is a Compute Engine VM").hint("Add a node pool, or wait for its nodes."));
+        report.error(
+            site.problem("it has no Node that is a Compute Engine VM")
+                .hint("Add a node pool, or wait for its nodes."),
+        );
     }
 }
 
 fn groups_of(facts: &ClusterFacts, attached: &[Member], live: &Live) -> BTreeMap<Link, BTreeSet<Link>> {
     let mut groups = BTreeMap::new();
     for (likely, nodes) in facts.nodes_by_likely_group() {
-        let serving: BTreeSet<Link> = nodes.iter().filter(|node| node.can_serve).map(|node| node.instance.clone()).collect();
+        let serving: BTreeSet<Link> =
+            nodes.iter().filter(|node| node.can_serve).map(|node| node.instance.clone()).collect();
         let existing = live.get(&likely).map(|_| &likely).or_else(|| group_holding(&nodes, live));
         if existing.is_some() || !serving.is_empty() {
             groups.insert(existing.unwrap_or(&likely).clone(), serving);
@@ -130,7 +139,8 @@ fn node_tag(name: &str, vm: &Value) -> Option<String> {
 
 /// Whether it looks like `gke-CLUSTER-HASH-node`, which only one cluster has. Autopilot's start with `gk3-`.
 pub fn is_gke_tag(tag: &str) -> bool {
-    let middle = tag.strip_prefix("gke-").or(tag.strip_prefix("gk3-")).and_then(|rest| rest.strip_suffix("-node"));
+    let middle =
+        tag.strip_prefix("gke-").or(tag.strip_prefix("gk3-")).and_then(|rest| rest.strip_suffix("-node"));
     middle.is_some_and(|middle| middle.contains('-'))
 }
 
@@ -145,7 +155,8 @@ pub fn groups_to_fill(
     live: &Live,
     report: &mut Report,
 ) -> BTreeMap<Link, BTreeSet<Link>> {
-    let used: BTreeSet<&Link> = backends.iter().flat_map(|backend| &backend.members).map(|member| &member.group).collect();
+    let used: BTreeSet<&Link> =
+        backends.iter().flat_map(|backend| &backend.members).map(|member| &member.group).collect();
     let mut to_fill = BTreeMap::new();
     for site in sites {
         for (group, vms) in site.groups.iter().filter(|(group, _)| used.contains(group)) {
@@ -174,7 +185,10 @@ mod tests {
     #[test]
     fn the_node_tag_is_the_clusters_own_and_never_a_guess() {
         let tag = |tags: &[&str]| node_tag("gke-shop-pool-1a2b-xyz", &json!({"tags": {"items": tags}}));
-        assert_eq!(tag(&["web", "gke-node", "gke-all-my-node", "gke-shop-67424cc5-node"]).unwrap(), "gke-shop-67424cc5-node");
+        assert_eq!(
+            tag(&["web", "gke-node", "gke-all-my-node", "gke-shop-67424cc5-node"]).unwrap(),
+            "gke-shop-67424cc5-node"
+        );
         assert_eq!(tag(&["web", "gke-shop", "gke-shop-pool"]).unwrap(), "gke-shop-pool");
         assert_eq!(tag(&["web"]).unwrap(), "web");
         assert_eq!(tag(&["web", "ssh"]), None);

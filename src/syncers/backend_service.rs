@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::model::{
-    BackendSpec, Change, Compare, Field, Goal, IapSpec, Json, Kind, Link, Live, Member, Phase, Problem, Role, Spec, Wanted,
+    BackendSpec, Change, Compare, Field, Goal, IapSpec, Json, Kind, Link, Live, Member, Phase, Problem, Role,
+    Spec, Wanted,
 };
 
 pub static KIND: Kind = Kind::new(
@@ -62,7 +63,8 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
         wanted.goals.push(goal.stage(Phase::Retire, last));
 
         let keeps_iap = backend.settings.iap.as_ref().is_some_and(|iap| *iap != IapSpec::Off);
-        if live.is_serving && keeps_iap && replaced.is_some_and(|replaced| replaced["iap"]["enabled"] == true) {
+        if live.is_serving && keeps_iap && replaced.is_some_and(|replaced| replaced["iap"]["enabled"] == true)
+        {
             wanted.outages.push(Problem::new(format!(
                 "{} gets a new backend service, and with it a new IAP audience; apps that check the old one will refuse requests",
                 backend.target
@@ -80,20 +82,30 @@ fn settings(backend: &BackendSpec, found: &Value, is_serving: bool) -> (Value, V
     backend.port_name.iter().for_each(|name| first.set("portName", name.as_str()));
     match settings.security_policy.as_deref() {
         Some("") => last.set("securityPolicy", ""),
-        Some(name) => first.set("securityPolicy", Link::global(&backend.service.project, "securityPolicies", name).url()),
+        Some(name) => first
+            .set("securityPolicy", Link::global(&backend.service.project, "securityPolicies", name).url()),
         None => {}
     }
     match &settings.iap {
         Some(IapSpec::OwnClient { id, secret }) => {
-            first.set("iap", json!({"enabled": true, "oauth2ClientId": id, "oauth2ClientSecret": secret.expose()}));
+            first.set(
+                "iap",
+                json!({"enabled": true, "oauth2ClientId": id, "oauth2ClientSecret": secret.expose()}),
+            );
         }
-        Some(IapSpec::GoogleClient) if found["iap"].text("oauth2ClientId").trim().is_empty() => first.set("iap", json!({"enabled": true})),
+        Some(IapSpec::GoogleClient) if found["iap"].text("oauth2ClientId").trim().is_empty() => {
+            first.set("iap", json!({"enabled": true}))
+        }
         // A single space is how Google is told to forget a stored client.
-        Some(IapSpec::GoogleClient) => first.set("iap", json!({"enabled": true, "oauth2ClientId": " ", "oauth2ClientSecret": " "})),
+        Some(IapSpec::GoogleClient) => {
+            first.set("iap", json!({"enabled": true, "oauth2ClientId": " ", "oauth2ClientSecret": " "}))
+        }
         Some(IapSpec::Off) if is_serving && found["iap"]["enabled"] == true => {
             last.set("iap", json!({"enabled": false}));
             // CDN cannot be on while IAP is.
-            for field in ["enableCDN", "cdnPolicy"].into_iter().filter(|field| settings.fields.contains_key(*field)) {
+            for field in
+                ["enableCDN", "cdnPolicy"].into_iter().filter(|field| settings.fields.contains_key(*field))
+            {
                 last.set(field, first[field].clone());
                 first.unset(field);
             }
@@ -112,7 +124,8 @@ fn entry_stages(backend: &BackendSpec, found: &Value, is_serving: bool) -> BTree
     for member in &backend.members {
         let before = leaving.remove(&member.group);
         let entry = member.to_entry(before);
-        let is_lowered = |before: &&Value| Member::of(before).is_some_and(|before| member.capacity < before.capacity);
+        let is_lowered =
+            |before: &&Value| Member::of(before).is_some_and(|before| member.capacity < before.capacity);
         raised.push(before.filter(is_lowered).unwrap_or(&entry).clone());
         last.push(entry);
     }
@@ -123,7 +136,9 @@ fn entry_stages(backend: &BackendSpec, found: &Value, is_serving: bool) -> BTree
     let mut stages = BTreeMap::from([(Phase::Build, raised)]);
     // With nothing left to take the traffic, a drain would gain nothing, and Google refuses it for an only backend.
     if !last.is_empty() {
-        let drained = leaving.values().filter_map(|entry| Some(Member { capacity: 0.0, ..Member::of(entry)? }.to_entry(Some(entry))));
+        let drained = leaving
+            .values()
+            .filter_map(|entry| Some(Member { capacity: 0.0, ..Member::of(entry)? }.to_entry(Some(entry))));
         stages.insert(Phase::Shift, last.iter().cloned().chain(drained).collect());
     }
     if !leaving.is_empty() {

@@ -17,27 +17,44 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
         let left = |why: &str| Problem::new(format!("the DNS name {name} is left as it is: {why}"));
         match live.dns.get(name) {
             _ if !status.dns_names_made.contains(name) => report.warn(left("mci did not make it")),
-            Some(DnsState::DnsOnly { target }) if target.as_ref().is_none_or(|target| *target == status.ip) => {
+            Some(DnsState::DnsOnly { target })
+                if target.as_ref().is_none_or(|target| *target == status.ip) =>
+            {
                 // Before the status that remembers it goes, and before a stranger can get the address.
                 let phase = if spec.front().is_some() { Phase::Record } else { Phase::Retire };
-                let step = Step::new(phase, Verb::Delete, format!("DNS name {name}"), Action::DeleteDns { name: name.clone() });
+                let step = Step::new(
+                    phase,
+                    Verb::Delete,
+                    format!("DNS name {name}"),
+                    Action::DeleteDns { name: name.clone() },
+                );
                 let step = Step { needs_force: live.is_serving, ..step };
-                let task = Task::from(step).before(&live.link_for(Role::URL_MAP)).before(&live.link_for(Role::ADDRESS));
+                let task = Task::from(step)
+                    .before(&live.link_for(Role::URL_MAP))
+                    .before(&live.link_for(Role::ADDRESS));
                 wanted.chains.push(vec![task]);
             }
             Some(DnsState::DnsOnly { .. }) => report.warn(left("it points elsewhere now")),
             Some(DnsState::Api { .. }) => report.warn(left("it describes an API now")),
-            Some(DnsState::NotVisible) | None => report.warn(left("it is deleted already, or you may not see it")),
+            Some(DnsState::NotVisible) | None => {
+                report.warn(left("it is deleted already, or you may not see it"))
+            }
         }
     }
 }
 
 fn point(name: &str, ip: &str, live: &Live) -> Result<Option<Step>, Problem> {
     let (verb, target) = match live.dns.get(name) {
-        Some(DnsState::DnsOnly { target } | DnsState::Api { target }) if target.as_deref() == Some(ip) => return Ok(None),
+        Some(DnsState::DnsOnly { target } | DnsState::Api { target }) if target.as_deref() == Some(ip) => {
+            return Ok(None);
+        }
         Some(DnsState::Api { .. }) => {
-            return Err(Problem::new(format!("{name} is a real API, whose configuration a rollout would wipe"))
-                .hint("Choose another name, or set the target under x-google-endpoints in that API's own document."));
+            return Err(Problem::new(format!(
+                "{name} is a real API, whose configuration a rollout would wipe"
+            ))
+            .hint(
+                "Choose another name, or set the target under x-google-endpoints in that API's own document.",
+            ));
         }
         Some(DnsState::DnsOnly { target }) => (Verb::Update, target.clone()),
         Some(DnsState::NotVisible) | None => (Verb::Create, None),

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::model::{
-    Balancer, Change, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Phase, Problem, Report, Role, Spec, Wanted, shell_word,
+    Balancer, Change, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Phase, Problem, Report,
+    Role, Spec, Wanted, shell_word,
 };
 
 static KIND: Kind = Kind {
@@ -59,7 +60,9 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
         let defaults = json!({"description": live.balancer.description(Role::FIREWALL), "direction": "INGRESS", "network": network});
         let mut goal = Goal::new(&KIND, link, defaults);
         if opening.is_bounded() {
-            let widest = found.filter(|_| live.is_serving).map_or_else(|| opening.clone(), |rule| Opening::of(rule).with(&opening));
+            let widest = found
+                .filter(|_| live.is_serving)
+                .map_or_else(|| opening.clone(), |rule| Opening::of(rule).with(&opening));
             goal.if_denied = Some(ask_administrator(&goal.link, &network, &widest, found.is_some(), live));
             let rule = found.unwrap_or(&Value::Null);
             let mut first = widest.fields(rule);
@@ -78,8 +81,12 @@ fn needed(spec: &Spec, report: &mut Report) -> BTreeMap<Link, Opening> {
     let mut needed: BTreeMap<Link, Opening> = BTreeMap::new();
     for claim in spec.members().filter_map(|member| member.claim.as_ref()) {
         let Some(network) = claim.network().filter(|_| !claim.tag.is_empty()) else {
-            let problem = Problem::new("its nodes have no network tag that is clearly the cluster's, so no firewall rule can aim at them");
-            report.error(problem.in_cluster(&claim.cluster).hint("Open the ports yourself, and pass --skip-firewall."));
+            let problem = Problem::new(
+                "its nodes have no network tag that is clearly the cluster's, so no firewall rule can aim at them",
+            );
+            report.error(
+                problem.in_cluster(&claim.cluster).hint("Open the ports yourself, and pass --skip-firewall."),
+            );
             continue;
         };
         let opening = needed.entry(network).or_default();
@@ -90,13 +97,19 @@ fn needed(spec: &Spec, report: &mut Report) -> BTreeMap<Link, Opening> {
 }
 
 fn check_readable(needed: &BTreeMap<Link, Opening>, live: &Live, report: &mut Report) {
-    let attached: BTreeSet<Link> = live.members().iter().filter_map(|member| member.claim.as_ref()?.network()).collect();
+    let attached: BTreeSet<Link> =
+        live.members().iter().filter_map(|member| member.claim.as_ref()?.network()).collect();
     for (project, problem) in &live.unreadable_firewalls {
         let mut networks = needed.iter().filter(|(network, _)| network.project == *project).peekable();
-        let is_relevant = attached.iter().any(|network| network.project == *project) || (needed.is_empty() && *project == live.balancer.project);
+        let is_relevant = attached.iter().any(|network| network.project == *project)
+            || (needed.is_empty() && *project == live.balancer.project);
         if networks.peek().is_none() && is_relevant {
             let hint = problem.hint.as_deref().unwrap_or_default();
-            report.error(problem.clone().hint(format!("{hint} With --skip-firewall, mci leaves firewall rules alone.").trim()));
+            report.error(
+                problem
+                    .clone()
+                    .hint(format!("{hint} With --skip-firewall, mci leaves firewall rules alone.").trim()),
+            );
         }
         let mut named = BTreeSet::new();
         for (network, opening) in networks {

@@ -3,12 +3,17 @@
 use serde_json::json;
 
 use super::switching_phase;
-use crate::model::{ADDRESS_TO_RESERVE, Change, Compare, Field, Front, Goal, Json, Kind, Live, Problem, Role, Wanted};
+use crate::model::{
+    ADDRESS_TO_RESERVE, Change, Compare, Field, Front, Goal, Json, Kind, Live, Problem, Role, Wanted,
+};
 
 pub static KIND: Kind = Kind::new(
     Role::HTTP_RULE.collection,
     "forwarding rule",
-    &[Field("IPAddress", Compare::Value, Change::Replace), Field("target", Compare::Value, Change::Call("setTarget"))],
+    &[
+        Field("IPAddress", Compare::Value, Change::Replace),
+        Field("target", Compare::Value, Change::Call("setTarget")),
+    ],
 );
 
 pub fn want(front: &Front, live: &Live, wanted: &mut Wanted) {
@@ -20,7 +25,9 @@ pub fn want(front: &Front, live: &Live, wanted: &mut Wanted) {
             let link = live.link_for(role);
             let old_ip = live.get(&link).map(|rule| rule.text("IPAddress"));
             if let Some(old_ip) = old_ip.filter(|old_ip| old_ip != ip) {
-                wanted.outages.push(Problem::new(format!("the address would change from {old_ip} to {ip}; clients of the old one get no answer")));
+                wanted.outages.push(Problem::new(format!(
+                    "the address would change from {old_ip} to {ip}; clients of the old one get no answer"
+                )));
             }
             let defaults = json!({
                 "description": live.balancer.description(role),
@@ -30,7 +37,8 @@ pub fn want(front: &Front, live: &Live, wanted: &mut Wanted) {
                 "networkTier": "PREMIUM",
             });
             let fields = json!({"IPAddress": ip, "target": live.link_for(proxy)});
-            let mut goal = Goal::new(&KIND, link, defaults).stage(switching_phase(old_ip.is_some(), live), fields);
+            let mut goal =
+                Goal::new(&KIND, link, defaults).stage(switching_phase(old_ip.is_some(), live), fields);
             goal.awaits = (ip == ADDRESS_TO_RESERVE).then_some("the address");
             wanted.goals.push(goal);
         }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{health_check, routes};
 use crate::model::{
-    BackendSpec, Extent, Gate, HealthCheck, HealthGate, Json, Link, Live, Member, Phase, Problem, Role, Spec, Step, Task,
-    Wanted,
+    BackendSpec, Extent, Gate, HealthCheck, HealthGate, Json, Link, Live, Member, Phase, Problem, Role, Spec,
+    Step, Task, Wanted,
 };
 
 pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
@@ -15,13 +15,20 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
     }
     let routed = live.routed_services();
     let url_map = live.our(Role::URL_MAP);
-    let gaining = spec.front().zip(url_map).map(|(front, (_, map))| routes::gaining_requests(&front.routing, map)).unwrap_or_default();
+    let gaining = spec
+        .front()
+        .zip(url_map)
+        .map(|(front, (_, map))| routes::gaining_requests(&front.routing, map))
+        .unwrap_or_default();
     for backend in &spec.backends {
         let found = live.get(&backend.service).map(Member::all_of).unwrap_or_default();
-        let survivors: Vec<Member> = backend.members.iter().filter(|member| member.has_capacity()).cloned().collect();
-        let is_among = |member: &Member, others: &[Member]| others.iter().any(|other| other.group == member.group);
+        let survivors: Vec<Member> =
+            backend.members.iter().filter(|member| member.has_capacity()).cloned().collect();
+        let is_among =
+            |member: &Member, others: &[Member]| others.iter().any(|other| other.group == member.group);
         let is_routed = routed.contains(&backend.service);
-        let loses = is_routed && found.iter().any(|member| member.has_capacity() && !is_among(member, &survivors));
+        let loses =
+            is_routed && found.iter().any(|member| member.has_capacity() && !is_among(member, &survivors));
         let gains = gaining.contains(&backend.service);
         if !loses && !gains {
             continue;
@@ -32,7 +39,14 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
             continue;
         }
         let is_arrival = !is_routed || survivors.iter().any(|member| !is_among(member, &found));
-        let gate = HealthGate { service: backend.service.clone(), target: backend.target.clone(), members: survivors, is_arrival, is_routed, is_passed: false };
+        let gate = HealthGate {
+            service: backend.service.clone(),
+            target: backend.target.clone(),
+            members: survivors,
+            is_arrival,
+            is_routed,
+            is_passed: false,
+        };
         let mut task = Task::from(Step::gate(Phase::Shift, Gate::Healthy(gate))).before(&backend.service);
         task.before.extend(url_map.filter(|_| gains).map(|(link, _)| link.clone()));
         wanted.chains.push(vec![task]);
@@ -43,7 +57,9 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
 /// A serving backend may use another port name, or probe another port, only once the proxies know of it.
 fn settle_before_rewiring(spec: &Spec, routed: &BTreeSet<Link>, live: &Live, wanted: &mut Wanted) {
     let is_rewired = |backend: &&BackendSpec| {
-        let Some(service) = live.get(&backend.service).filter(|_| routed.contains(&backend.service)) else { return false };
+        let Some(service) = live.get(&backend.service).filter(|_| routed.contains(&backend.service)) else {
+            return false;
+        };
         let check = backend.health_check.as_ref().and_then(|link| live.get(link));
         let probed = check.map(|check| HealthCheck(check).fixed_port());
         backend.port_name.as_ref().is_some_and(|name| name != service.text("portName"))
@@ -53,11 +69,16 @@ fn settle_before_rewiring(spec: &Spec, routed: &BTreeSet<Link>, live: &Live, wan
     if rewired.is_empty() {
         return;
     }
-    let groups: BTreeSet<&Link> = rewired.iter().flat_map(|backend| &backend.members).map(|member| &member.group).collect();
+    let groups: BTreeSet<&Link> =
+        rewired.iter().flat_map(|backend| &backend.members).map(|member| &member.group).collect();
     let firewalls = live.ours(Role::FIREWALL).map(|(link, _)| link);
     wanted.chains.push(vec![Task {
         step: Step::gate(Phase::Build, Gate::Settled),
         after: groups.into_iter().chain(firewalls).cloned().collect(),
-        before: rewired.iter().flat_map(|backend| backend.health_check.iter().chain([&backend.service])).cloned().collect(),
+        before: rewired
+            .iter()
+            .flat_map(|backend| backend.health_check.iter().chain([&backend.service]))
+            .cloned()
+            .collect(),
     }]);
 }

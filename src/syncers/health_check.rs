@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::model::{
-    BackendSpec, Goal, HealthCheck, Json, Kind, Link, Live, Phase, Problem, Protocol, Report, Role, Spec, Wanted, listed,
-    shell_word,
+    BackendSpec, Goal, HealthCheck, Json, Kind, Link, Live, Phase, Problem, Protocol, Report, Role, Spec,
+    Wanted, listed, shell_word,
 };
 
 pub static KIND: Kind = Kind::new(Role::HEALTH_CHECK.collection, "health check", &[]);
@@ -30,10 +30,14 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
         let mut result = found.cloned().unwrap_or_default();
         result.merge(&fields);
         let time = HealthCheck(&result).time_to_notice();
-        if spec.front().is_some() && time >= SLOW_TO_NOTICE && backend.settings.health.interval_seconds.is_none() {
+        if spec.front().is_some()
+            && time >= SLOW_TO_NOTICE
+            && backend.settings.health.interval_seconds.is_none()
+        {
             slow.push((link, time));
         }
-        let defaults = json!({"description": live.balancer.target_description(Role::HEALTH_CHECK, &backend.target)});
+        let defaults =
+            json!({"description": live.balancer.target_description(Role::HEALTH_CHECK, &backend.target)});
         wanted.goals.push(Goal::new(&KIND, link.clone(), defaults).stage(Phase::Build, fields));
     }
     warn_of_slow(&slow, live, report);
@@ -41,8 +45,14 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
 
 /// For a check that no backend service uses yet. It takes after that of the service being replaced.
 fn fresh(backend: &BackendSpec, live: &Live) -> Value {
-    let elder = backend.replaces.as_ref().and_then(|link| live.health_check_of(live.get(link)?)).map(|(_, check)| check);
-    let tuned = elder.map(|check| TIMINGS.map(|field| check[field].as_u64().unwrap_or(1))).filter(|found| *found != KUBEMCI_TIMINGS);
+    let elder = backend
+        .replaces
+        .as_ref()
+        .and_then(|link| live.health_check_of(live.get(link)?))
+        .map(|(_, check)| check);
+    let tuned = elder
+        .map(|check| TIMINGS.map(|field| check[field].as_u64().unwrap_or(1)))
+        .filter(|found| *found != KUBEMCI_TIMINGS);
     let mut fields: Value = TIMINGS.into_iter().zip(tuned.unwrap_or(OUR_TIMINGS)).collect();
     let block = HealthCheck::block_for(backend.settings.health.protocol.unwrap_or(backend.protocol));
     fields.set(block, elder.map_or_else(|| json!({}), |check| request_of(HealthCheck(check))));
@@ -56,15 +66,25 @@ fn request_of(check: HealthCheck) -> Value {
 
 fn timings(backend: &BackendSpec, before: &Value, report: &mut Report) -> Value {
     let health = &backend.settings.health;
-    let declared = [health.interval_seconds, health.timeout_seconds, health.healthy_threshold, health.unhealthy_threshold];
-    let mut fields: Value = TIMINGS.into_iter().zip(declared).filter_map(|(field, value)| Some((field, value?))).collect();
+    let declared = [
+        health.interval_seconds,
+        health.timeout_seconds,
+        health.healthy_threshold,
+        health.unhealthy_threshold,
+    ];
+    let mut fields: Value =
+        TIMINGS.into_iter().zip(declared).filter_map(|(field, value)| Some((field, value?))).collect();
     // Google refuses a timeout above the interval, so the one that was not declared gives way.
-    let [interval, timeout] = ["checkIntervalSec", "timeoutSec"].map(|field| fields[field].as_u64().or(before[field].as_u64()));
+    let [interval, timeout] =
+        ["checkIntervalSec", "timeoutSec"].map(|field| fields[field].as_u64().or(before[field].as_u64()));
     match (health.interval_seconds, health.timeout_seconds) {
         _ if timeout <= interval => {}
         (Some(interval), None) => fields.set("timeoutSec", interval),
         (None, Some(timeout)) => fields.set("checkIntervalSec", timeout),
-        (Some(_), Some(_)) => report.error(Problem::new(format!("the health check of {} has a timeoutSec above its checkIntervalSec", backend.target))),
+        (Some(_), Some(_)) => report.error(Problem::new(format!(
+            "the health check of {} has a timeoutSec above its checkIntervalSec",
+            backend.target
+        ))),
         (None, None) => {}
     }
     fields
@@ -75,24 +95,32 @@ fn set_probe(fields: &mut Value, backend: &BackendSpec, in_use: Option<&Value>, 
     let settings = &backend.settings;
     let in_use = in_use.map(HealthCheck);
     let protocol = settings.health.protocol.or(in_use.is_none().then_some(backend.protocol));
-    let name = protocol.map(HealthCheck::block_for).or_else(|| in_use?.block_name()).unwrap_or(HealthCheck::block_for(backend.protocol));
+    let name = protocol
+        .map(HealthCheck::block_for)
+        .or_else(|| in_use?.block_name())
+        .unwrap_or(HealthCheck::block_for(backend.protocol));
     let mut block = fields.get(name).cloned().unwrap_or_else(|| json!({}));
     if let Some(protocol) = protocol {
         fields.set("type", protocol.as_str());
     }
-    let old_name = found.and_then(|found| HealthCheck(found).block_name()).filter(|old_name| *old_name != name);
+    let old_name =
+        found.and_then(|found| HealthCheck(found).block_name()).filter(|old_name| *old_name != name);
     if let Some(old_name) = old_name {
         fields.set(old_name, Value::Null);
         block.merge(&in_use.map_or_else(|| json!({}), request_of));
     }
-    let asks_for_path = protocol.is_some() || in_use.is_some_and(|check| Protocol::parse(check.0.text("type")).is_some());
+    let asks_for_path =
+        protocol.is_some() || in_use.is_some_and(|check| Protocol::parse(check.0.text("type")).is_some());
     if asks_for_path {
         settings.health.path.iter().for_each(|path| block.set("requestPath", path.as_str()));
         settings.health_host.iter().for_each(|host| block.set("host", host.as_str()));
     }
     let fixed = in_use.and_then(HealthCheck::fixed_port);
     if old_name.is_some() || in_use.is_none() || fixed != port_to_probe(backend, fixed) {
-        block.set("portSpecification", if backend.health_port.is_some() { "USE_FIXED_PORT" } else { "USE_SERVING_PORT" });
+        block.set(
+            "portSpecification",
+            if backend.health_port.is_some() { "USE_FIXED_PORT" } else { "USE_SERVING_PORT" },
+        );
         block.set("port", backend.health_port);
     }
     fields.set(name, block);
@@ -100,7 +128,8 @@ fn set_probe(fields: &mut Value, backend: &BackendSpec, in_use: Option<&Value>, 
 
 /// `None` is the serving port. kubemci's fixed port stays for as long as it is every cluster's node port.
 pub fn port_to_probe(backend: &BackendSpec, fixed: Option<u16>) -> Option<u16> {
-    let is_shared = |port: &u16| backend.members.iter().all(|member| member.node_port.is_none_or(|own| own == *port));
+    let is_shared =
+        |port: &u16| backend.members.iter().all(|member| member.node_port.is_none_or(|own| own == *port));
     backend.health_port.or(fixed.filter(is_shared))
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::model::{
-    ADDRESS_TO_RESERVE, BALANCER_ANNOTATION, ClusterFacts, ClusterWrite, INGRESS_CLASS, Ingress, Json, Live, ObjectName, PathType,
-    Phase, Port, Presence, Problem, Report, Role, Spec, Step, Target, Verb,
+    ADDRESS_TO_RESERVE, BALANCER_ANNOTATION, ClusterFacts, ClusterWrite, INGRESS_CLASS, Ingress, Json, Live,
+    ObjectName, PathType, Phase, Port, Presence, Problem, Report, Role, Spec, Step, Target, Verb,
 };
 
 /// The label and annotation keys that the user declared, so that we can remove those and leave others' alone.
@@ -20,11 +20,23 @@ pub fn addresses_to_show(spec: &Spec, live: &Live, report: &mut Report) -> Optio
     let owner = live.balancer.qualified_name();
     let mut is_contested = false;
     for cluster in live.clusters.iter().filter(|_| !hosts.is_empty()) {
-        let others = cluster.ingresses.iter().filter(|(_, other)| annotation(other, BALANCER_ANNOTATION) != owner);
+        let others =
+            cluster.ingresses.iter().filter(|(_, other)| annotation(other, BALANCER_ANNOTATION) != owner);
         for (name, other) in others.filter(|(name, other)| **name != ingress.name || !is_kubemcis(other)) {
-            if let Some(host) = other["spec"].items("rules").iter().map(|rule| rule.text("host")).find(|host| hosts.contains(host)) {
-                let problem = Problem::new(format!("the Ingress {name} also claims {host}, so our copies do not show the address"));
-                report.warn(problem.in_cluster(&cluster.name).hint("external-dns would move the record. Run this again when that Ingress is gone."));
+            if let Some(host) = other["spec"]
+                .items("rules")
+                .iter()
+                .map(|rule| rule.text("host"))
+                .find(|host| hosts.contains(host))
+            {
+                let problem = Problem::new(format!(
+                    "the Ingress {name} also claims {host}, so our copies do not show the address"
+                ));
+                report.warn(
+                    problem.in_cluster(&cluster.name).hint(
+                        "external-dns would move the record. Run this again when that Ingress is gone.",
+                    ),
+                );
                 is_contested = true;
             }
         }
@@ -37,37 +49,59 @@ pub fn addresses_to_show(spec: &Spec, live: &Live, report: &mut Report) -> Optio
         Some(front) => [&front.ip].into_iter().chain(&front.ipv6).cloned().collect(),
         None => {
             let second = [Role::HTTP_RULE_V6, Role::HTTPS_RULE_V6].iter().find_map(|role| live.our(*role));
-            [live.status()?.ip].into_iter().chain(second.map(|(_, rule)| rule.text("IPAddress").into())).collect()
+            [live.status()?.ip]
+                .into_iter()
+                .chain(second.map(|(_, rule)| rule.text("IPAddress").into()))
+                .collect()
         }
     };
     (!is_contested).then_some(addresses)
 }
 
 /// Made early, so that `delete` finds its way after a crash; changed only once the balancer has.
-pub fn updates(spec: &Spec, cluster: &ClusterFacts, addresses: Option<&[String]>, live: &Live, report: &mut Report) -> Vec<Step> {
+pub fn updates(
+    spec: &Spec,
+    cluster: &ClusterFacts,
+    addresses: Option<&[String]>,
+    live: &Live,
+    report: &mut Report,
+) -> Vec<Step> {
     let Some(ingress) = &spec.ingress else { return Vec::new() };
     let name = &ingress.name;
     let found = cluster.ingresses.get(name);
-    if let Some(found) = found.filter(|found| annotation(found, BALANCER_ANNOTATION) != live.balancer.qualified_name()) {
+    if let Some(found) =
+        found.filter(|found| annotation(found, BALANCER_ANNOTATION) != live.balancer.qualified_name())
+    {
         let whose = if is_kubemcis(found) { "was written by kubemci" } else { "is not this balancer's" };
-        report.warn(Problem::new(format!("the Ingress {name} {whose}, and is left as it is")).in_cluster(&cluster.name));
+        report.warn(
+            Problem::new(format!("the Ingress {name} {whose}, and is left as it is"))
+                .in_cluster(&cluster.name),
+        );
         return Vec::new();
     }
-    let step = |phase, verb, subject: &str, write| Step::in_cluster(phase, verb, format!("{subject} {name}"), &cluster.name, write);
+    let step = |phase, verb, subject: &str, write| {
+        Step::in_cluster(phase, verb, format!("{subject} {name}"), &cluster.name, write)
+    };
     let object = object(ingress, found, live);
     let put = ClusterWrite::PutIngress { name: name.clone(), object: object.clone() };
     let mut steps = match found {
         None => vec![step(Phase::Build, Verb::Create, "Ingress", put)],
         Some(found) => {
-            let parts = ["/spec", "/metadata/labels", "/metadata/annotations"].map(|part| (part, found.pointer(part), object.pointer(part)));
+            let parts = ["/spec", "/metadata/labels", "/metadata/annotations"]
+                .map(|part| (part, found.pointer(part), object.pointer(part)));
             let changed = parts.into_iter().filter(|(_, from, to)| from != to);
-            let update = changed.fold(step(Phase::Record, Verb::Update, "Ingress", put), |step, (part, from, to)| {
-                step.changing(&part.trim_start_matches('/').replace('/', "."), from.cloned(), to.cloned())
-            });
+            let update =
+                changed.fold(step(Phase::Record, Verb::Update, "Ingress", put), |step, (part, from, to)| {
+                    step.changing(&part.trim_start_matches('/').replace('/', "."), from.cloned(), to.cloned())
+                });
             Vec::from_iter(Some(update).filter(|update| !update.changes.is_empty()))
         }
     };
-    let shown: Vec<&str> = found.map_or(&[][..], |found| found["status"]["loadBalancer"].items("ingress")).iter().map(|entry| entry.text("ip")).collect();
+    let shown: Vec<&str> = found
+        .map_or(&[][..], |found| found["status"]["loadBalancer"].items("ingress"))
+        .iter()
+        .map(|entry| entry.text("ip"))
+        .collect();
     if let Some(addresses) = addresses.filter(|addresses| **addresses != shown) {
         let write = ClusterWrite::SetIngressStatus { name: name.clone(), addresses: addresses.to_vec() };
         let status = step(Phase::Record, Verb::Update, "status of Ingress", write);
@@ -82,12 +116,16 @@ pub fn updates(spec: &Spec, cluster: &ClusterFacts, addresses: Option<&[String]>
 /// Our copies under any other name and, from a cluster that leaves, kubemci's Ingress too.
 pub fn deletions(spec: &Spec, cluster: &ClusterFacts, presence: &Presence, live: &Live) -> Vec<Step> {
     let is_leaving = *presence == Presence::Leaving;
-    let is_outdated = |name: &ObjectName| is_leaving || spec.ingress.as_ref().is_some_and(|ingress| ingress.name != *name);
+    let is_outdated =
+        |name: &ObjectName| is_leaving || spec.ingress.as_ref().is_some_and(|ingress| ingress.name != *name);
     let ours = cluster.copies(&live.balancer).filter(|(name, _)| is_outdated(name));
     let kubemcis = spec.ingress_name.as_ref().and_then(|name| cluster.ingresses.get_key_value(name));
     let doomed = ours.chain(kubemcis.filter(|(_, found)| is_leaving && is_kubemcis(found)));
     let step = |(name, found): (&ObjectName, &Value)| {
-        let write = ClusterWrite::DeleteIngress { name: name.clone(), uid: found["metadata"]["uid"].as_str().map(Into::into) };
+        let write = ClusterWrite::DeleteIngress {
+            name: name.clone(),
+            uid: found["metadata"]["uid"].as_str().map(Into::into),
+        };
         Step::in_cluster(Phase::Record, Verb::Delete, format!("Ingress {name}"), &cluster.name, write)
     };
     doomed.filter(|(_, found)| found["metadata"]["deletionTimestamp"].is_null()).map(step).collect()
@@ -102,8 +140,13 @@ fn is_kubemcis(ingress: &Value) -> bool {
 }
 
 fn object(ingress: &Ingress, found: Option<&Value>, live: &Live) -> Value {
-    let mut metadata = found.map_or_else(|| json!({"name": ingress.name.name, "namespace": ingress.name.namespace}), |found| found["metadata"].clone());
-    let declared_before: Value = found.and_then(|found| serde_json::from_str(annotation(found, KEYS_ANNOTATION)).ok()).unwrap_or_default();
+    let mut metadata = found.map_or_else(
+        || json!({"name": ingress.name.name, "namespace": ingress.name.namespace}),
+        |found| found["metadata"].clone(),
+    );
+    let declared_before: Value = found
+        .and_then(|found| serde_json::from_str(annotation(found, KEYS_ANNOTATION)).ok())
+        .unwrap_or_default();
     let mut keys = json!({});
     for (field, declared) in [("labels", &ingress.labels), ("annotations", &ingress.annotations)] {
         let mut entries = metadata[field].clone();

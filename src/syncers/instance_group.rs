@@ -5,13 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::model::{
-    Action, Change, Compare, ComputeWrite, Field, Goal, INSTANCE_GROUPS, Json, Kind, Link, Live, OUR_GROUP_DESCRIPTION,
-    Phase, Spec, Step, Task, Verb, Wanted, counted, gke_port_name,
+    Action, Change, Compare, ComputeWrite, Field, Goal, INSTANCE_GROUPS, Json, Kind, Link, Live,
+    OUR_GROUP_DESCRIPTION, Phase, Spec, Step, Task, Verb, Wanted, counted, gke_port_name,
 };
 
 static KIND: Kind = Kind {
     is_shared: true,
-    ..Kind::new(INSTANCE_GROUPS, "instance group", &[Field("namedPorts", Compare::Meaning(ports_by_name), Change::GuardedCall("setNamedPorts"))])
+    ..Kind::new(
+        INSTANCE_GROUPS,
+        "instance group",
+        &[Field("namedPorts", Compare::Meaning(ports_by_name), Change::GuardedCall("setNamedPorts"))],
+    )
 };
 
 const INSTANCES_PER_CALL: usize = 500;
@@ -24,7 +28,8 @@ struct Needs<'a> {
 }
 
 pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
-    let mut groups: BTreeMap<&Link, Needs> = live.all(INSTANCE_GROUPS).map(|(link, _)| (link, Needs::default())).collect();
+    let mut groups: BTreeMap<&Link, Needs> =
+        live.all(INSTANCE_GROUPS).map(|(link, _)| (link, Needs::default())).collect();
     for backend in &spec.backends {
         let Some(name) = &backend.port_name else { continue };
         for member in &backend.members {
@@ -41,9 +46,13 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
             continue;
         }
         let added = with_ports(found.map_or(&[], |group| group.items("namedPorts")), &needs);
-        let kept: Vec<&Value> = added.iter().filter(|port| !is_stale(port.text("name"), link, &needs, live)).collect();
+        let kept: Vec<&Value> =
+            added.iter().filter(|port| !is_stale(port.text("name"), link, &needs, live)).collect();
         let goal = Goal::new(&KIND, link.clone(), json!({"description": OUR_GROUP_DESCRIPTION}));
-        wanted.goals.push(goal.stage(Phase::Build, json!({"namedPorts": added})).stage(Phase::Retire, json!({"namedPorts": kept})));
+        wanted.goals.push(
+            goal.stage(Phase::Build, json!({"namedPorts": added}))
+                .stage(Phase::Retire, json!({"namedPorts": kept})),
+        );
         if let Some(vms) = spec.groups_to_fill.get(link) {
             wanted.chains.push(filling(link, vms, &needs, live));
         }
@@ -53,7 +62,9 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
 fn with_ports(found: &[Value], needs: &Needs) -> Vec<Value> {
     let missing: BTreeMap<&str, u16> = (needs.ports.iter())
         .filter_map(|(name, port)| Some((name.as_str(), (*port)?)))
-        .filter(|(name, port)| !found.iter().any(|entry| entry.text("name") == *name && entry.port("port") == Some(*port)))
+        .filter(|(name, port)| {
+            !found.iter().any(|entry| entry.text("name") == *name && entry.port("port") == Some(*port))
+        })
         .collect();
     let kept = found.iter().filter(|entry| !missing.contains_key(entry.text("name"))).cloned();
     kept.chain(missing.iter().map(|(name, port)| json!({"name": name, "port": port}))).collect()
@@ -69,12 +80,14 @@ fn is_stale(name: &str, group: &Link, needs: &Needs, live: &Live) -> bool {
 
 fn filling(group: &Link, vms: &BTreeSet<Link>, needs: &Needs, live: &Live) -> Vec<Task> {
     let present = live.group_members.get(group);
-    let missing: Vec<&Link> = vms.iter().filter(|vm| present.is_none_or(|present| !present.contains(vm))).collect();
+    let missing: Vec<&Link> =
+        vms.iter().filter(|vm| present.is_none_or(|present| !present.contains(vm))).collect();
     let task = |vms: &[&Link]| {
         let instances: Vec<Value> = vms.iter().map(|vm| json!({"instance": vm})).collect();
         let write = ComputeWrite::Call("addInstances", json!({"instances": instances}));
         let action = Action::Compute { link: group.clone(), write, read_back: false, if_denied: None };
-        let step = Step::new(Phase::Build, Verb::Update, format!("members of instance group {group}"), action);
+        let step =
+            Step::new(Phase::Build, Verb::Update, format!("members of instance group {group}"), action);
         Task {
             step: step.changing("instances", Value::Null, counted(vms.len(), "more node")),
             after: vec![group.clone()],

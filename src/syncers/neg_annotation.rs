@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::model::{ClusterFacts, ClusterWrite, Json, Live, NEG_ANNOTATION, ObjectName, Phase, Service, Step, Verb};
+use crate::model::{
+    ClusterFacts, ClusterWrite, Json, Live, NEG_ANNOTATION, ObjectName, Phase, Service, Step, Verb,
+};
 
 /// By port, the balancers that use an entry which `mci` added. An entry that is not listed is somebody else's.
 const USERS_ANNOTATION: &str = "mci/neg-users";
@@ -46,11 +48,18 @@ pub fn steps(
     }
 
     let step = |phase, from: &Annotations, to: &Annotations| {
-        let changed = from.texts().into_iter().zip(to.texts()).filter(|(from, to)| from != to).collect::<Vec<_>>();
+        let changed =
+            from.texts().into_iter().zip(to.texts()).filter(|(from, to)| from != to).collect::<Vec<_>>();
         let annotations = changed.iter().map(|(_, (key, text))| ((*key).to_owned(), text.clone())).collect();
-        let write = ClusterWrite::AnnotateService { name: name.clone(), resource_version: service.resource_version.clone(), annotations };
+        let write = ClusterWrite::AnnotateService {
+            name: name.clone(),
+            resource_version: service.resource_version.clone(),
+            annotations,
+        };
         let step = Step::in_cluster(phase, Verb::Update, format!("Service {name}"), &cluster.name, write);
-        (!changed.is_empty()).then(|| changed.into_iter().fold(step, |step, ((key, from), (_, to))| step.changing(key, from, to)))
+        (!changed.is_empty()).then(|| {
+            changed.into_iter().fold(step, |step, ((key, from), (_, to))| step.changing(key, from, to))
+        })
     };
     (step(Phase::Build, &found, &joined), step(Phase::Record, &joined, &left))
 }
@@ -65,7 +74,9 @@ fn has_other_user(service: &Service, port: u16, live: &Live) -> bool {
 impl Annotations {
     /// An empty annotation is removed.
     fn texts(&self) -> [(&'static str, Option<String>); 2] {
-        let text = |value: Value| value.as_object().is_some_and(|fields| !fields.is_empty()).then(|| value.to_string());
+        let text = |value: Value| {
+            value.as_object().is_some_and(|fields| !fields.is_empty()).then(|| value.to_string())
+        };
         [(NEG_ANNOTATION, text(self.request.clone())), (USERS_ANNOTATION, text(json!(self.users)))]
     }
 }

@@ -18,9 +18,16 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
             let (request, release) = neg_annotation::steps(cluster, name, service, &ports, live);
             let mut chain: Vec<Task> = request.into_iter().map(Task::from).collect();
             for backend in spec.backends.iter().filter(|backend| backend.target.service == *name) {
-                let is_awaited = backend.members.iter().any(|member| member.is_awaited() && member.group.name == cluster.name);
+                let is_awaited = backend
+                    .members
+                    .iter()
+                    .any(|member| member.is_awaited() && member.group.name == cluster.name);
                 if let Some(port) = service.port(&backend.target.port).filter(|_| is_awaited) {
-                    let gate = Gate::NegsReady { context: cluster.name.clone(), service: name.clone(), port: port.number };
+                    let gate = Gate::NegsReady {
+                        context: cluster.name.clone(),
+                        service: name.clone(),
+                        port: port.number,
+                    };
                     let step = Step { cluster: Some(cluster.name.clone()), ..Step::gate(Phase::Build, gate) };
                     chain.push(Task::from(step).before(&backend.service));
                 }

@@ -11,7 +11,10 @@ const DEFAULT_ROUTE: &str = "default route";
 /// Where each host and path leads, whatever the order, the grouping and the matchers' names.
 pub fn meaning(map: &Value) -> BTreeMap<String, Value> {
     let mut routes = BTreeMap::new();
-    routes.extend(destination(map, ["defaultService", "defaultUrlRedirect", "defaultRouteAction"]).map(|to| (DEFAULT_ROUTE.to_owned(), to)));
+    routes.extend(
+        destination(map, ["defaultService", "defaultUrlRedirect", "defaultRouteAction"])
+            .map(|to| (DEFAULT_ROUTE.to_owned(), to)),
+    );
     for (host, matcher) in matchers_by_host(map) {
         let default = destination(matcher, ["defaultService", "defaultUrlRedirect", "defaultRouteAction"]);
         routes.extend(default.map(|to| (route_name(host, EVERY_PATH), to)));
@@ -35,19 +38,29 @@ fn destination(holder: &Value, fields: [&str; 3]) -> Option<Value> {
 }
 
 fn matchers_by_host(map: &Value) -> BTreeMap<&str, &Value> {
-    let by_name: BTreeMap<&str, &Value> = map.items("pathMatchers").iter().map(|matcher| (matcher.text("name"), matcher)).collect();
-    let rules = map.items("hostRules").iter().filter_map(|rule| Some((rule, *by_name.get(rule.text("pathMatcher"))?)));
+    let by_name: BTreeMap<&str, &Value> =
+        map.items("pathMatchers").iter().map(|matcher| (matcher.text("name"), matcher)).collect();
+    let rules = map
+        .items("hostRules")
+        .iter()
+        .filter_map(|rule| Some((rule, *by_name.get(rule.text("pathMatcher"))?)));
     rules.flat_map(|(rule, matcher)| rule.texts("hosts").map(move |host| (host, matcher))).collect()
 }
 
 /// The services that `routing` gives a route which `map` does not.
 pub fn gaining_requests(routing: &Routing, map: &Value) -> BTreeSet<Link> {
     let found = meaning(map);
-    let by_path = routing.hosts.iter().flat_map(|(host, paths)| paths.iter().map(move |(path, to)| (route_name(host, path), to)));
-    let is_new = |(name, to): &(String, &Link)| found.get(name).and_then(Value::as_str).and_then(Link::parse).as_ref() != Some(to);
+    let by_path = routing
+        .hosts
+        .iter()
+        .flat_map(|(host, paths)| paths.iter().map(move |(path, to)| (route_name(host, path), to)));
+    let is_new = |(name, to): &(String, &Link)| {
+        found.get(name).and_then(Value::as_str).and_then(Link::parse).as_ref() != Some(to)
+    };
     // A new host's `/*` only spells out the default that it had before.
     let keeps_default = !is_new(&(DEFAULT_ROUTE.to_owned(), &routing.default));
-    let only_spelled_out = |(name, to): &(String, &Link)| keeps_default && **to == routing.default && !found.contains_key(name);
+    let only_spelled_out =
+        |(name, to): &(String, &Link)| keeps_default && **to == routing.default && !found.contains_key(name);
     let routes = by_path.chain([(DEFAULT_ROUTE.to_owned(), &routing.default)]);
     routes.filter(|route| is_new(route) && !only_spelled_out(route)).map(|(_, to)| to.clone()).collect()
 }
@@ -64,7 +77,8 @@ pub fn fields(routing: &Routing, found: &Value) -> Value {
         host_rules.push(json!({"hosts": [host], "pathMatcher": name}));
 
         let mut matcher = before.clone();
-        matcher.merge(&json!({"name": name, "defaultUrlRedirect": null, "routeRules": null, "pathRules": null}));
+        matcher
+            .merge(&json!({"name": name, "defaultUrlRedirect": null, "routeRules": null, "pathRules": null}));
         matcher.set("defaultService", paths.get(EVERY_PATH).unwrap_or(&routing.default).url());
         drop_weights(&mut matcher, "defaultRouteAction");
         let rules = path_rules(paths, before);
@@ -78,8 +92,11 @@ pub fn fields(routing: &Routing, found: &Value) -> Value {
 
 /// Paths that go the same way share a rule, which keeps the map small.
 fn path_rules(paths: &BTreeMap<String, Link>, matcher: &Value) -> Vec<Value> {
-    let found: BTreeMap<&str, &Value> =
-        matcher.items("pathRules").iter().flat_map(|rule| rule.texts("paths").map(move |path| (path, rule))).collect();
+    let found: BTreeMap<&str, &Value> = matcher
+        .items("pathRules")
+        .iter()
+        .flat_map(|rule| rule.texts("paths").map(move |path| (path, rule)))
+        .collect();
     let mut grouped: BTreeMap<String, (Value, Vec<&String>)> = BTreeMap::new();
     for (path, service) in paths {
         let mut rule = found.get(path.as_str()).map_or(Value::Null, |rule| (*rule).clone());

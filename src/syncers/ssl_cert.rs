@@ -5,14 +5,17 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::model::{
-    Certificate, Change, Compare, Field, Front, Goal, Json, Kind, Link, Live, Phase, Problem, Report, Role, Wanted,
-    is_certificate_usable, listed,
+    Certificate, Change, Compare, Field, Front, Goal, Json, Kind, Link, Live, Phase, Problem, Report, Role,
+    Wanted, is_certificate_usable, listed,
 };
 
 pub static KIND: Kind = Kind::new(
     Role::CERTIFICATE.collection,
     "certificate",
-    &[Field("certificate", Compare::Hidden, Change::Replace), Field("privateKey", Compare::Hidden, Change::Replace)],
+    &[
+        Field("certificate", Compare::Hidden, Change::Replace),
+        Field("privateKey", Compare::Hidden, Change::Replace),
+    ],
 );
 
 const MOST_ON_A_PROXY: usize = 15;
@@ -47,7 +50,8 @@ pub fn want(front: &Front, live: &Live, wanted: &mut Wanted, report: &mut Report
 
     let mut earlier = live.attached_certificates();
     earlier.retain(|link| !declared.contains(link) && live.get(link).is_none_or(is_certificate_usable));
-    let has_managed = declared.iter().any(|link| live.get(link).is_some_and(|found| found.text("type") == "MANAGED"));
+    let has_managed =
+        declared.iter().any(|link| live.get(link).is_some_and(|found| found.text("type") == "MANAGED"));
     let is_handover = has_managed && pending.is_empty() && !earlier.is_empty();
     let is_usable = pending.is_empty() || !earlier.is_empty();
     let mut links = declared;
@@ -61,7 +65,10 @@ pub fn want(front: &Front, live: &Live, wanted: &mut Wanted, report: &mut Report
         links.extend(earlier.into_iter().chain(pending));
     }
     if links.len() > MOST_ON_A_PROXY {
-        let message = format!("the HTTPS proxy would need {} certificates; Google allows {MOST_ON_A_PROXY}", links.len());
+        let message = format!(
+            "the HTTPS proxy would need {} certificates; Google allows {MOST_ON_A_PROXY}",
+            links.len()
+        );
         report.error(Problem::new(message).hint("Put several names in one certificate."));
     }
     let kept = links.iter().filter(|link| live.owns(link));
@@ -89,7 +96,12 @@ fn locate(certificate: &Certificate, live: &Live, report: &mut Report) -> (Link,
 
 fn content(certificate: &Value) -> String {
     if certificate.text("type") == "MANAGED" {
-        return listed(certificate["managed"].texts("domains").map(|domain| domain.trim_end_matches('.')).collect::<BTreeSet<_>>());
+        return listed(
+            certificate["managed"]
+                .texts("domains")
+                .map(|domain| domain.trim_end_matches('.'))
+                .collect::<BTreeSet<_>>(),
+        );
     }
     let chain = certificate["certificate"].as_str().unwrap_or(certificate["selfManaged"].text("certificate"));
     chain.split_whitespace().collect()
@@ -98,8 +110,12 @@ fn content(certificate: &Value) -> String {
 fn not_active(link: &Link, found: Option<&Value>) -> Problem {
     let state = found.map_or("PROVISIONING", |found| found["managed"].text("status"));
     let hint = match state {
-        "PROVISIONING_FAILED_PERMANENTLY" => "Google has given up on it. Leave it out for one run, then declare it again.",
-        _ => "Google issues it once DNS points at the balancer, which can take an hour. `mci get-status` shows each domain.",
+        "PROVISIONING_FAILED_PERMANENTLY" => {
+            "Google has given up on it. Leave it out for one run, then declare it again."
+        }
+        _ => {
+            "Google issues it once DNS points at the balancer, which can take an hour. `mci get-status` shows each domain."
+        }
     };
     Problem::new(format!("the managed certificate {link} cannot be served while it is {state}")).hint(hint)
 }

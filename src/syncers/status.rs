@@ -15,8 +15,12 @@ pub fn at_end(spec: &Spec, live: &Live) -> String {
 pub fn in_progress(spec: &Spec, live: &Live) -> Option<String> {
     let finished = finished(spec, live);
     let Some(found) = live.status() else { return Some(finished.to_description()) };
-    let is_needed = found.dns_names_made != finished.dns_names_made || (!live.is_serving && !found.dns_names_made.is_empty());
-    is_needed.then(|| Status { dns_names_made: finished.dns_names_made, mci_version: FORMAT_VERSION, ..found }.to_description())
+    let is_needed = found.dns_names_made != finished.dns_names_made
+        || (!live.is_serving && !found.dns_names_made.is_empty());
+    is_needed.then(|| {
+        Status { dns_names_made: finished.dns_names_made, mci_version: FORMAT_VERSION, ..found }
+            .to_description()
+    })
 }
 
 fn finished(spec: &Spec, live: &Live) -> Status {

@@ -5,7 +5,8 @@ use serde_json::json;
 use super::ssl_cert::Attached;
 use super::switching_phase;
 use crate::model::{
-    Change, Compare, Field, Front, Gate, Goal, Json, Kind, Link, Live, Phase, Problem, Report, Role, Step, Task, Wanted,
+    Change, Compare, Field, Front, Gate, Goal, Json, Kind, Link, Live, Phase, Problem, Report, Role, Step,
+    Task, Wanted,
 };
 
 const URL_MAP: Field = Field("urlMap", Compare::Value, Change::Call("setUrlMap"));
@@ -39,14 +40,19 @@ fn http(front: &Front, certificates: &Attached, live: &Live, wanted: &mut Wanted
     match found_map {
         // Most likely a redirect made by hand, and undoing it would serve the site in the clear.
         Some(found) if !redirects && !live.owns(&found) => {
-            let problem = Problem::new(format!("the HTTP proxy {link} uses the URL map {found}, which is not ours; it is left so"));
+            let problem = Problem::new(format!(
+                "the HTTP proxy {link} uses the URL map {found}, which is not ours; it is left so"
+            ));
             report.warn(problem.hint("A FrontendConfig with redirectToHttps lets mci manage a redirect."));
             map = found;
         }
         Some(found) if redirects && phase == Phase::Shift && Role::URL_MAP.is_played_by(&found) => {
             if !certificates.is_usable {
-                let problem = Problem::new("HTTP would be redirected to HTTPS before the certificate is active");
-                wanted.outages.push(problem.hint("Add the redirect once `mci get-status` shows the certificate as ACTIVE."));
+                let problem =
+                    Problem::new("HTTP would be redirected to HTTPS before the certificate is active");
+                wanted.outages.push(
+                    problem.hint("Add the redirect once `mci get-status` shows the certificate as ACTIVE."),
+                );
             }
             wanted.chains.push(vec![settled_before(&link).after(&live.link_for(Role::HTTPS_PROXY))]);
         }
@@ -61,7 +67,9 @@ fn https(front: &Front, certificates: &Attached, live: &Live, wanted: &mut Wante
     let found = live.get(&link);
     let phase = switching_phase(found.is_some(), live);
     if found.is_some_and(|proxy| !proxy.text("certificateMap").is_empty()) {
-        report.warn(Problem::new(format!("the HTTPS proxy {link} has a certificate map, so Google ignores the Ingress's certificates")));
+        report.warn(Problem::new(format!(
+            "the HTTPS proxy {link} has a certificate map, so Google ignores the Ingress's certificates"
+        )));
     }
     if certificates.is_handover && phase == Phase::Shift {
         wanted.chains.push(vec![settled_before(&link)]);

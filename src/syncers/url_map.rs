@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{routes, status, switching_phase};
 use crate::model::{
-    ADDRESS_TO_RESERVE, Change, Compare, Extent, Field, Front, Goal, Json, Kind, Link, Live, Phase, Problem, Report, Role,
-    Spec, WARM_UP_HOST, Wanted,
+    ADDRESS_TO_RESERVE, Change, Compare, Extent, Field, Front, Goal, Json, Kind, Link, Live, Phase, Problem,
+    Report, Role, Spec, WARM_UP_HOST, Wanted,
 };
 
 pub static KIND: Kind = Kind::new(
@@ -35,10 +35,15 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
             }
             let phase = switching_phase(found.is_some(), live);
             if phase == Phase::Build {
-                fields.set("description", status::in_progress(spec, live).unwrap_or_else(|| status::at_end(spec, live)));
+                fields.set(
+                    "description",
+                    status::in_progress(spec, live).unwrap_or_else(|| status::at_end(spec, live)),
+                );
             } else if let Some(found) = found {
                 let mut early = if spec.warm_up { with_warm_up(spec, found, live) } else { json!({}) };
-                status::in_progress(spec, live).into_iter().for_each(|status| early.set("description", status));
+                status::in_progress(spec, live)
+                    .into_iter()
+                    .for_each(|status| early.set("description", status));
                 goal = goal.stage(Phase::Build, early);
             }
             goal = goal.stage(phase, fields);
@@ -63,9 +68,11 @@ fn redirect_map(front: &Front, live: &Live) -> Option<Goal> {
 fn with_warm_up(spec: &Spec, found: &Value, live: &Live) -> Value {
     const MATCHER: &str = "mci-warm-up";
     let routed = live.routed_services();
-    let new: Vec<&Link> = spec.backends.iter().map(|backend| &backend.service).filter(|link| !routed.contains(link)).collect();
+    let new: Vec<&Link> =
+        spec.backends.iter().map(|backend| &backend.service).filter(|link| !routed.contains(link)).collect();
     let Some(first) = new.first() else { return json!({}) };
-    let rules: Vec<Value> = new.iter().map(|link| json!({"paths": [format!("/{}", link.name)], "service": link})).collect();
+    let rules: Vec<Value> =
+        new.iter().map(|link| json!({"paths": [format!("/{}", link.name)], "service": link})).collect();
     let with = |field: &str, key: &str, entry: Value| -> Vec<Value> {
         found.items(field).iter().filter(|other| other.text(key) != MATCHER).cloned().chain([entry]).collect()
     };
@@ -77,12 +84,19 @@ fn with_warm_up(spec: &Spec, found: &Value, live: &Live) -> Value {
 }
 
 fn check_limits(fields: &Value, live: &Live, report: &mut Report) {
-    let too_large = |message: String| Problem::new(message).hint("Split the Ingress over several balancers, or use fewer and wider rules.");
+    let too_large = |message: String| {
+        Problem::new(message).hint("Split the Ingress over several balancers, or use fewer and wider rules.")
+    };
     let matchers = fields.items("pathMatchers");
-    let paths_of = |matcher: &Value| matcher.items("pathRules").iter().map(|rule| rule.items("paths").len()).sum();
-    for (count, what) in [(matchers.len(), "hosts"), (matchers.iter().map(paths_of).max().unwrap_or(0), "paths for one host")] {
+    let paths_of =
+        |matcher: &Value| matcher.items("pathRules").iter().map(|rule| rule.items("paths").len()).sum();
+    for (count, what) in
+        [(matchers.len(), "hosts"), (matchers.iter().map(paths_of).max().unwrap_or(0), "paths for one host")]
+    {
         if count > MOST_ENTRIES {
-            report.error(too_large(format!("the URL map would have {count} {what}; Google allows {MOST_ENTRIES}")));
+            report.error(too_large(format!(
+                "the URL map would have {count} {what}; Google allows {MOST_ENTRIES}"
+            )));
         }
     }
     // Google does not say how it measures, so refuse only what is too large even with the shortest links.
@@ -90,7 +104,9 @@ fn check_limits(fields: &Value, live: &Live, report: &mut Report) {
     let text = fields.to_string();
     let link_start = Link::global(&live.balancer.project, Role::BACKEND_SERVICE.collection, "").url();
     let shortest = text.replace(&link_start, "global/backendServices/").len();
-    let message = |size: usize| format!("the URL map would be about {} KB; Google allows {} KB", size.div_ceil(1024), limit / 1024);
+    let message = |size: usize| {
+        format!("the URL map would be about {} KB; Google allows {} KB", size.div_ceil(1024), limit / 1024)
+    };
     if shortest > limit {
         report.error(too_large(message(shortest)));
     } else if text.len() > limit {

@@ -24,7 +24,8 @@ const BALANCER_PERMISSIONS: [&str; 11] = [
     "compute.sslCertificates.create",
     "compute.urlMaps.update",
 ];
-const FIREWALL_PERMISSIONS: [&str; 3] = ["compute.firewalls.create", "compute.firewalls.update", "compute.networks.updatePolicy"];
+const FIREWALL_PERMISSIONS: [&str; 3] =
+    ["compute.firewalls.create", "compute.firewalls.update", "compute.networks.updatePolicy"];
 
 pub async fn doctor(session: &Session) -> Result<Vec<Finding>, Problems> {
     let mut report = Report::default();
@@ -32,13 +33,17 @@ pub async fn doctor(session: &Session) -> Result<Vec<Finding>, Problems> {
     if live.owned().next().is_none() {
         live.existing_status()?;
     }
-    let (health, permissions) = tokio::join!(session.health(&live, |_| true), missing_permissions(session, &live));
+    let (health, permissions) =
+        tokio::join!(session.health(&live, |_| true), missing_permissions(session, &live));
     let unseen: BTreeSet<String> = (live.members().iter())
         .filter(|member| !live.clusters.iter().any(|facts| facts.is_home_of(member)))
         .map(|member| member.cluster().to_owned())
         .collect();
     if !unseen.is_empty() {
-        session.journal.note(format!("Services, Pods and nodes were not checked in {}; that takes a kubeconfig.", listed(unseen)));
+        session.journal.note(format!(
+            "Services, Pods and nodes were not checked in {}; that takes a kubeconfig.",
+            listed(unseen)
+        ));
     }
     report.warnings.into_iter().for_each(|warning| session.journal.warn(warning));
     let mut findings = diagnose::findings(&live, &health, !session.skip_firewall, Timestamp::now());
@@ -48,15 +53,26 @@ pub async fn doctor(session: &Session) -> Result<Vec<Finding>, Problems> {
 
 /// Warnings only: grants on single resources do not show, and a viewer may well run this.
 async fn missing_permissions(session: &Session, live: &Live) -> Vec<Finding> {
-    let hosts: BTreeSet<String> = live.members().iter().filter_map(|member| Some(member.claim.as_ref()?.network()?.project)).collect();
-    let firewalls = hosts.iter().filter(|_| !session.skip_firewall).map(|project| (project, &FIREWALL_PERMISSIONS[..]));
+    let hosts: BTreeSet<String> =
+        live.members().iter().filter_map(|member| Some(member.claim.as_ref()?.network()?.project)).collect();
+    let firewalls =
+        hosts.iter().filter(|_| !session.skip_firewall).map(|project| (project, &FIREWALL_PERMISSIONS[..]));
     let needs = [(&session.balancer.project, &BALANCER_PERMISSIONS[..])].into_iter().chain(firewalls);
     let checks = needs.map(|(project, needed)| async move {
         let held = session.google.held_permissions(project, needed).await;
-        let held = held.map_err(|error| session.journal.note(format!("Permissions were not checked: {}", Problem::from(error)))).ok()?;
-        let missing: Vec<&str> = needed.iter().copied().filter(|permission| !held.contains(*permission)).collect();
+        let held = held
+            .map_err(|error| {
+                session.journal.note(format!("Permissions were not checked: {}", Problem::from(error)))
+            })
+            .ok()?;
+        let missing: Vec<&str> =
+            needed.iter().copied().filter(|permission| !held.contains(*permission)).collect();
         let fix = format!("Grant {} on that project.", role_for(missing.first()?));
-        Some(Finding::warning("permissions", format!("this account lacks {} in project {project}", listed(missing)), fix))
+        Some(Finding::warning(
+            "permissions",
+            format!("this account lacks {} in project {project}", listed(missing)),
+            fix,
+        ))
     });
     join_all(checks).await.into_iter().flatten().collect()
 }

@@ -13,8 +13,8 @@ use super::{check, departures_after_removal, status};
 use crate::cluster::Needs;
 use crate::diagnose::Departure;
 use crate::model::{
-    CAPACITY_CHANGED, CapacityChange, Choice, Environment, HealthCheck, Intent, Joining, Json, Leaving, Link, Live, Member, Migration,
-    Move, Problem, Problems, Report, Role, Verb, listed, shell_word, short_duration,
+    CAPACITY_CHANGED, CapacityChange, Choice, Environment, HealthCheck, Intent, Joining, Json, Leaving, Link,
+    Live, Member, Migration, Move, Problem, Problems, Report, Role, Verb, listed, shell_word, short_duration,
 };
 use crate::plan::Plan;
 use crate::reconcile::{Consent, Failure, Session};
@@ -59,10 +59,13 @@ impl<'a> Migrator<'a> {
         let attached = live.members();
         let mut report = Report::default();
         let is_stored = |name: &str| attached.iter().any(|member| member.cluster() == name);
-        let aliases = session.read_clusters(|cluster| !is_stored(cluster.name()), Needs::Identity, &mut report).await;
+        let aliases =
+            session.read_clusters(|cluster| !is_stored(cluster.name()), Needs::Identity, &mut report).await;
         let [from, to] = [&request.from, &request.to].map(|name| {
             let facts = aliases.iter().find(|facts| facts.name == *name);
-            let member = attached.iter().find(|member| member.claim.is_some() && facts.is_some_and(|facts| facts.is_home_of(member)));
+            let member = attached
+                .iter()
+                .find(|member| member.claim.is_some() && facts.is_some_and(|facts| facts.is_home_of(member)));
             member.map_or(name.as_str(), Member::cluster).to_owned()
         });
         if from == to {
@@ -73,7 +76,13 @@ impl<'a> Migrator<'a> {
             report.check()?;
         }
         let is_recorded = recorded.is_some();
-        Ok(Self { session, request, live, migration: recorded.unwrap_or(Migration { from, to, ..Migration::default() }), is_recorded })
+        Ok(Self {
+            session,
+            request,
+            live,
+            migration: recorded.unwrap_or(Migration { from, to, ..Migration::default() }),
+            is_recorded,
+        })
     }
 
     /// Checks all that can be checked and settles the steps. Reads only.
@@ -86,7 +95,9 @@ impl<'a> Migrator<'a> {
                 (plan, members) = (draft.plan, draft.spec.members().cloned().collect());
             }
         }
-        let of = |name: &str| -> Vec<&Member> { members.iter().filter(|member| member.cluster() == name).collect() };
+        let of = |name: &str| -> Vec<&Member> {
+            members.iter().filter(|member| member.cluster() == name).collect()
+        };
         let (from, mut to) = (of(&self.migration.from), of(&self.migration.to));
         // NEGs that are yet to be made will be in the zones of the cluster's nodes.
         let zones = self.zones_to_come(&to).await;
@@ -95,13 +106,19 @@ impl<'a> Migrator<'a> {
         }
         let pace = Pace::between(&from, &to, self.request.joining.balancing.max_rate);
         if self.is_recorded {
-            self.session.journal.note("This migration is under way already, and goes on with the steps that it began with.");
-        } else if from.iter().all(|member| !member.has_capacity()) && to.iter().all(|member| member.has_capacity()) && plan.writes().next().is_none() {
+            self.session
+                .journal
+                .note("This migration is under way already, and goes on with the steps that it began with.");
+        } else if from.iter().all(|member| !member.has_capacity())
+            && to.iter().all(|member| member.has_capacity())
+            && plan.writes().next().is_none()
+        {
             self.migration.passed = 1;
         } else {
             self.migration.steps = pace.steps(self.request.steps.as_deref())?;
         }
-        let moves: Vec<String> = pace.describe(&self.migration).into_iter().skip(self.migration.passed).collect();
+        let moves: Vec<String> =
+            pace.describe(&self.migration).into_iter().skip(self.migration.passed).collect();
         if !moves.is_empty() {
             self.warn_of_short_hold().await;
         }
@@ -109,8 +126,17 @@ impl<'a> Migrator<'a> {
     }
 
     async fn zones_to_come(&self, members: &[&Member]) -> Vec<Member> {
-        let Some((awaited, joining)) = members.iter().find(|member| member.is_awaited()).zip(self.joining()) else { return Vec::new() };
-        let clusters = joining.read_clusters(|_| true, Needs::Cleanup { namespaces: &Default::default() }, &mut Report::default()).await;
+        let Some((awaited, joining)) = members.iter().find(|member| member.is_awaited()).zip(self.joining())
+        else {
+            return Vec::new();
+        };
+        let clusters = joining
+            .read_clusters(
+                |_| true,
+                Needs::Cleanup { namespaces: &Default::default() },
+                &mut Report::default(),
+            )
+            .await;
         let groups = clusters.iter().flat_map(|facts| facts.nodes_by_likely_group().into_keys());
         groups.map(|group| Member { group, ..(*awaited).clone() }).collect()
     }
@@ -118,25 +144,40 @@ impl<'a> Migrator<'a> {
     fn check_clusters(&self, attached: &[Member]) -> Result<(), Problem> {
         let Migration { from, to, .. } = &self.migration;
         let listed_names = self.live.existing_status()?.cluster_names();
-        let has = |name: &str| attached.iter().any(|member| member.claim.is_some() && member.cluster() == name);
+        let has =
+            |name: &str| attached.iter().any(|member| member.claim.is_some() && member.cluster() == name);
         let unknown = |name: &str| {
-            Problem::new(format!("{} has no cluster {name}", self.live.balancer.name)).hint(format!("Its clusters are: {}.", listed(&listed_names)))
+            Problem::new(format!("{} has no cluster {name}", self.live.balancer.name))
+                .hint(format!("Its clusters are: {}.", listed(&listed_names)))
         };
         if !has(from) {
-            let is_known = listed_names.contains(from) || listed_names.iter().eq([to]) || self.with_cluster(&self.request.from).is_some();
-            let is_removed = self.request.removes && has(to) && is_known && attached.iter().all(|member| member.claim.is_some());
+            let is_known = listed_names.contains(from)
+                || listed_names.iter().eq([to])
+                || self.with_cluster(&self.request.from).is_some();
+            let is_removed = self.request.removes
+                && has(to)
+                && is_known
+                && attached.iter().all(|member| member.claim.is_some());
             if listed_names.contains(from) && !is_removed {
                 let name = shell_word(&self.live.balancer.name);
                 return Err(Problem::new(format!("kubemci did not record which groups belong to {from}"))
-                    .hint(format!("`mci add-clusters {name} --kubecontexts {}` records them, and changes nothing else.", shell_word(from))));
+                    .hint(format!(
+                        "`mci add-clusters {name} --kubecontexts {}` records them, and changes nothing else.",
+                        shell_word(from)
+                    )));
             } else if !is_removed {
                 return Err(unknown(from));
             }
         }
         let is_everywhere = |service| Member::all_of(service).iter().any(|member| member.cluster() == to);
-        if self.joining().is_none() && !self.live.ours(Role::BACKEND_SERVICE).all(|(_, service)| is_everywhere(service)) {
+        if self.joining().is_none()
+            && !self.live.ours(Role::BACKEND_SERVICE).all(|(_, service)| is_everywhere(service))
+        {
             let problem = unknown(to);
-            let hint = format!("{} To attach it, name its kubeconfig or --gke-cluster.", problem.hint.as_deref().unwrap_or_default());
+            let hint = format!(
+                "{} To attach it, name its kubeconfig or --gke-cluster.",
+                problem.hint.as_deref().unwrap_or_default()
+            );
             return Err(problem.hint(hint));
         }
         Ok(())
@@ -144,12 +185,15 @@ impl<'a> Migrator<'a> {
 
     async fn warn_of_short_hold(&self) {
         let services = self.live.ours(Role::BACKEND_SERVICE);
-        let links: Vec<Link> = services.flat_map(|(_, service)| service.texts("healthChecks")).filter_map(Link::parse).collect();
+        let links: Vec<Link> =
+            services.flat_map(|(_, service)| service.texts("healthChecks")).filter_map(Link::parse).collect();
         let checks = join_all(links.iter().map(|link| self.session.google.get(link))).await;
         let needed = checks.iter().flatten().flatten().map(|check| HealthCheck(check).time_to_notice()).max();
         if let Some(needed) = needed.filter(|needed| *needed > self.request.hold) {
             let (hold, needed) = (short_duration(self.request.hold), short_duration(needed));
-            let problem = Problem::new(format!("a hold of {hold} is shorter than the {needed} that the health check needs to notice a failure"));
+            let problem = Problem::new(format!(
+                "a hold of {hold} is shorter than the {needed} that the health check needs to notice a failure"
+            ));
             self.session.journal.warn(problem.hint("Lengthen --hold, or shorten the health check."));
         }
     }
@@ -157,7 +201,13 @@ impl<'a> Migrator<'a> {
     /// Makes the `moves` that `prepare` gave, and tells whether the old cluster may go.
     pub async fn run(mut self, moves: &[String]) -> Result<Vec<Departure>, Failure> {
         if self.migration.going_back {
-            return Err(self.go_back_after(Problem::new("an earlier run of this migration failed").hint("Run it again to start anew.").into()).await);
+            return Err(self
+                .go_back_after(
+                    Problem::new("an earlier run of this migration failed")
+                        .hint("Run it again to start anew.")
+                        .into(),
+                )
+                .await);
         }
         if !self.is_recorded && !moves.is_empty() {
             if let Some(joining) = self.joining() {
@@ -169,7 +219,11 @@ impl<'a> Migrator<'a> {
             self.is_recorded = true;
         }
         for description in moves {
-            self.session.journal.note(format!("Step {} of {}. {description}", self.migration.passed + 1, self.migration.steps.len() + 1));
+            self.session.journal.note(format!(
+                "Step {} of {}. {description}",
+                self.migration.passed + 1,
+                self.migration.steps.len() + 1
+            ));
             if let Err(failure) = self.advance().await {
                 return Err(self.go_back_after(failure.problems).await);
             }
@@ -186,18 +240,24 @@ impl<'a> Migrator<'a> {
         let live = watch::read(self.session).await?;
         watch.until_healthy(&live, Duration::ZERO).await?;
         let next = level(&self.migration, passed + 1);
-        let capacities = BTreeMap::from([(self.migration.from.clone(), next.from), (self.migration.to.clone(), next.to)]);
+        let capacities =
+            BTreeMap::from([(self.migration.from.clone(), next.from), (self.migration.to.clone(), next.to)]);
         let expected = watch.expected(&live, level(&self.migration, passed));
         self.record(Some(self.migration.clone()), CapacityChange::Advance { capacities, expected }).await?;
         self.hold(&watch, next).await?;
-        self.record(Some(Migration { passed: passed + 1, ..self.migration.clone() }), CapacityChange::None).await?;
+        self.record(Some(Migration { passed: passed + 1, ..self.migration.clone() }), CapacityChange::None)
+            .await?;
         self.migration.passed += 1;
         Ok(())
     }
 
     async fn hold(&self, watch: &Watch<'_>, level: Level) -> Result<(), Problems> {
         let MigrationRequest { hold, check, environment, .. } = self.request;
-        let entry = self.session.journal.begin(Verb::Wait, &format!("a hold of {}", short_duration(*hold)), Some(&self.migration.to));
+        let entry = self.session.journal.begin(
+            Verb::Wait,
+            &format!("a hold of {}", short_duration(*hold)),
+            Some(&self.migration.to),
+        );
         let (end, is_over) = (Instant::now() + *hold, Cell::new(false));
         let variables = [
             ("MCI_NAME", self.live.balancer.name.clone()),
@@ -227,8 +287,13 @@ impl<'a> Migrator<'a> {
         // Whoever changed a capacity is in charge now, and restoring would undo their work.
         let is_overruled = problems.iter().any(|problem| problem.code.as_deref() == Some(CAPACITY_CHANGED));
         let (result, said) = match is_overruled {
-            true => (self.record(None, CapacityChange::Forget).await, "the migration has stopped, and the capacities stay as they are now"),
-            false => (self.go_back().await, "the migration went back: the capacities are as they were before it"),
+            true => (
+                self.record(None, CapacityChange::Forget).await,
+                "the migration has stopped, and the capacities stay as they are now",
+            ),
+            false => {
+                (self.go_back().await, "the migration went back: the capacities are as they were before it")
+            }
         };
         match result {
             Ok(()) => problems.push(Problem::new(said)),
@@ -263,9 +328,14 @@ impl<'a> Migrator<'a> {
             let session = self.with_cluster(&self.request.from);
             let name = if session.is_some() { &self.request.from } else { &self.migration.from };
             let is_listed = self.live.existing_status()?.cluster_names().contains(&self.migration.from);
-            let leaving = Leaving { clusters: Choice { names: vec![name.clone()], groups: Vec::new() }, ..Leaving::default() };
+            let leaving = Leaving {
+                clusters: Choice { names: vec![name.clone()], groups: Vec::new() },
+                ..Leaving::default()
+            };
             return match session.or_else(|| is_listed.then(|| self.without_clusters())) {
-                Some(session) => Ok(departures_after_removal(&session.apply(&Intent::Remove(leaving), self.consent()).await?)),
+                Some(session) => Ok(departures_after_removal(
+                    &session.apply(&Intent::Remove(leaving), self.consent()).await?,
+                )),
                 None => Ok(Vec::new()),
             };
         }
@@ -275,11 +345,20 @@ impl<'a> Migrator<'a> {
             session.patience.settle = session.patience.settle.saturating_sub(self.request.hold);
         }
         let (overview, _) = status(&session, true).await?;
-        Ok(overview.departures.into_iter().filter(|departure| departure.cluster == self.migration.from).collect())
+        Ok(overview
+            .departures
+            .into_iter()
+            .filter(|departure| departure.cluster == self.migration.from)
+            .collect())
     }
 
     async fn record(&self, record: Option<Migration>, change: CapacityChange) -> Result<(), Failure> {
-        let max_rate = self.request.joining.balancing.max_rate.filter(|_| matches!(change, CapacityChange::Advance { .. }));
+        let max_rate = self
+            .request
+            .joining
+            .balancing
+            .max_rate
+            .filter(|_| matches!(change, CapacityChange::Advance { .. }));
         let intent = Intent::Migrate(Box::new(Move { record, change, max_rate }));
         self.without_clusters().apply(&intent, self.consent()).await.map(drop)
     }

@@ -25,8 +25,11 @@ pub struct Level {
 
 impl Pace {
     pub fn between(from: &[&Member], to: &[&Member], max_rate: Option<f64>) -> Self {
-        let regions = |members: &[&Member]| listed(members.iter().filter_map(|member| member.group.region()).collect::<BTreeSet<_>>());
-        let modes = |members: &[&Member]| listed(members.iter().map(|member| &member.mode).collect::<BTreeSet<_>>());
+        let regions = |members: &[&Member]| {
+            listed(members.iter().filter_map(|member| member.group.region()).collect::<BTreeSet<_>>())
+        };
+        let modes =
+            |members: &[&Member]| listed(members.iter().map(|member| &member.mode).collect::<BTreeSet<_>>());
         let limit_of = |member: &&Member| match member.rate.filter(|rate| rate.is_limit())? {
             Rate::Each(rate) => Some(rate),
             Rate::WholeGroup(_) => None,
@@ -35,8 +38,16 @@ impl Pace {
         let is_same_region = regions(from) == regions(to);
         match max_rate.or_else(|| limits?.last().copied()) {
             Some(rate) => Self::Limited { rate, is_same_region },
-            None if !is_same_region => Self::AllAtOnce(format!("the clusters are in different regions ({} and {})", regions(from), regions(to))),
-            None if modes(from) != modes(to) => Self::AllAtOnce(format!("the clusters have different balancing modes ({} and {})", modes(from), modes(to))),
+            None if !is_same_region => Self::AllAtOnce(format!(
+                "the clusters are in different regions ({} and {})",
+                regions(from),
+                regions(to)
+            )),
+            None if modes(from) != modes(to) => Self::AllAtOnce(format!(
+                "the clusters have different balancing modes ({} and {})",
+                modes(from),
+                modes(to)
+            )),
             None if from.iter().chain(to).any(|member| limit_of(member).is_some()) => {
                 Self::AllAtOnce("only one of the clusters has a limited rate".into())
             }
@@ -63,18 +74,25 @@ impl Pace {
             let capacity = f64::from(step) / 100.0;
             let effect = match self {
                 Self::Proportional | Self::Limited { is_same_region: true, .. } => {
-                    format!("it gets about {:.0}% of the two clusters' requests, if they are of one size and {from} is at 100%", 100.0 * capacity / (1.0 + capacity))
+                    format!(
+                        "it gets about {:.0}% of the two clusters' requests, if they are of one size and {from} is at 100%",
+                        100.0 * capacity / (1.0 + capacity)
+                    )
                 }
                 Self::Limited { rate, .. } => format!(
                     "it takes the users nearer to it, up to {} requests a second per node or Pod; the rest stay on {from}",
                     (rate * capacity * 100.0).round() / 100.0
                 ),
-                Self::AllAtOnce(_) => "it may take every user who is no nearer to another cluster, at once".into(),
+                Self::AllAtOnce(_) => {
+                    "it may take every user who is no nearer to another cluster, at once".into()
+                }
             };
             format!("Raise {to} to {step}%: {effect}.")
         };
         let last = match self {
-            Self::AllAtOnce(why) if steps.is_empty() => format!("One cut-over, as {why}: raise {to} to 100%, then drain {from}. All its requests move at once."),
+            Self::AllAtOnce(why) if steps.is_empty() => format!(
+                "One cut-over, as {why}: raise {to} to 100%, then drain {from}. All its requests move at once."
+            ),
             _ => format!("Drain {from}: all the requests that it still has move at once."),
         };
         steps.iter().map(raise).chain([last]).collect()

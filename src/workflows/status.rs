@@ -28,7 +28,8 @@ pub async fn status(session: &Session, settles: bool) -> Result<(Overview, Vec<P
     let status = live.existing_status()?;
     let health = session.health(&live, |_| true).await;
     let overview = overview(status, &live, &health, (!is_settled).then(|| short_duration(settle)).as_deref());
-    let mut unknown: Vec<Problem> = health.into_values().flat_map(BTreeMap::into_values).filter_map(Health::into_problem).collect();
+    let mut unknown: Vec<Problem> =
+        health.into_values().flat_map(BTreeMap::into_values).filter_map(Health::into_problem).collect();
     unknown.dedup_by(|a, b| a.message == b.message);
     Ok((overview, unknown))
 }

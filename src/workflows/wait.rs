@@ -32,12 +32,23 @@ pub async fn wait_until_serving(session: &Session, deadline: Instant) -> Result<
         return entry.end_with(result).map(|()| awaited_certificate);
     }
     entry.end(State::Failed);
-    let expiry = Problem::new(format!("the balancer is in place, but time ran out while waiting for: {last_seen}"));
+    let expiry =
+        Problem::new(format!("the balancer is in place, but time ran out while waiting for: {last_seen}"));
     let impatient = Session { google: session.google.impatient(Duration::from_secs(5)), ..session.clone() };
     let findings = doctor(&impatient).await.map(|findings| {
-        findings.into_iter().filter(|finding| finding.severity == Severity::Broken).map(Problem::from).collect()
+        findings
+            .into_iter()
+            .filter(|finding| finding.severity == Severity::Broken)
+            .map(Problem::from)
+            .collect()
     });
-    Err(Problems([vec![expiry.hint("--timeout sets how long to wait.")], findings.unwrap_or_else(|problems| problems.0)].concat()))
+    Err(Problems(
+        [
+            vec![expiry.hint("--timeout sets how long to wait.")],
+            findings.unwrap_or_else(|problems| problems.0),
+        ]
+        .concat(),
+    ))
 }
 
 async fn unhealthy_backends(session: &Session, live: &Live) -> Vec<String> {
@@ -46,7 +57,9 @@ async fn unhealthy_backends(session: &Session, live: &Live) -> Vec<String> {
         let Some(service) = live.get(&link) else { continue };
         let members = Member::all_of(service);
         let down = tally_by_cluster(&members, &readings).into_iter().filter(|(_, tally)| !tally.is_up());
-        awaited.extend(down.map(|(cluster, tally)| format!("{} in {cluster} ({tally})", listed(target_of(service)))));
+        awaited.extend(
+            down.map(|(cluster, tally)| format!("{} in {cluster} ({tally})", listed(target_of(service)))),
+        );
     }
     awaited
 }
@@ -57,7 +70,10 @@ async fn pending_certificates(session: &Session, live: &mut Live) -> Result<Vec<
         if live.get(&link).is_some_and(|found| !is_certificate_usable(found))
             && let Some(found) = session.google.get(&link).await?
         {
-            pending.extend((!is_certificate_usable(&found)).then(|| format!("certificate {link} ({})", found["managed"].text("status"))));
+            pending.extend(
+                (!is_certificate_usable(&found))
+                    .then(|| format!("certificate {link} ({})", found["managed"].text("status"))),
+            );
             live.insert(link, found);
         }
     }

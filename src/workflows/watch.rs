@@ -7,7 +7,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::pace::Level;
 use crate::diagnose::Tally;
 use crate::model::{
-    Capacities, Link, Live, Member, Migration, Problem, Problems, Role, Verb, listed, short_duration, target_of,
+    Capacities, Link, Live, Member, Migration, Problem, Problems, Role, Verb, listed, short_duration,
+    target_of,
 };
 use crate::reconcile::{Backoff, Entry, Session};
 use crate::resolve::{advanced, changed_by_another};
@@ -26,7 +27,8 @@ pub fn capacities(live: &Live) -> Capacities {
 }
 
 fn members(live: &Live) -> impl Iterator<Item = (&Link, Member)> {
-    live.ours(Role::BACKEND_SERVICE).flat_map(|(link, service)| Member::all_of(service).into_iter().map(move |member| (link, member)))
+    live.ours(Role::BACKEND_SERVICE)
+        .flat_map(|(link, service)| Member::all_of(service).into_iter().map(move |member| (link, member)))
 }
 
 /// The URL map and every one of its backend services.
@@ -56,12 +58,15 @@ impl Watch<'_> {
         let health = self.session.health(live, |member| member.cluster() == self.migration.to).await;
         let ailing = health.iter().filter_map(|(link, readings)| {
             let tally = Tally::of(readings.values());
-            let is_sound = tally.is_up() && (self.allows_unhealthy_zones || tally.dark_groups + tally.unreadable == 0);
+            let is_sound =
+                tally.is_up() && (self.allows_unhealthy_zones || tally.dark_groups + tally.unreadable == 0);
             let zones = if tally.is_up() && tally.dark_groups > 0 { ", with none in some zone" } else { "" };
             (!is_sound).then(|| format!("{}: {tally}{zones}", listed(live.get(link).and_then(target_of))))
         });
         let ailments = Some(ailing.collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty());
-        entry.saw(ailments.clone().unwrap_or_else(|| Tally::of(health.values().flat_map(|readings| readings.values())).to_string()));
+        entry.saw(ailments.clone().unwrap_or_else(|| {
+            Tally::of(health.values().flat_map(|readings| readings.values())).to_string()
+        }));
         ailments
     }
 
@@ -73,8 +78,13 @@ impl Watch<'_> {
             match self.ailments(live, &entry).await {
                 None => break Ok(()),
                 Some(ailments) if Instant::now() >= deadline => {
-                    let waited = if patience.is_zero() { String::new() } else { format!(" after {}", short_duration(patience)) };
-                    let problem = Problem::new(format!("it is not healthy{waited} ({ailments})")).in_cluster(to);
+                    let waited = if patience.is_zero() {
+                        String::new()
+                    } else {
+                        format!(" after {}", short_duration(patience))
+                    };
+                    let problem =
+                        Problem::new(format!("it is not healthy{waited} ({ailments})")).in_cluster(to);
                     break Err(problem.hint("`mci doctor` says why. If a zone has no Pods by design, pass --allow-unhealthy-zones."));
                 }
                 Some(_) => sleep(backoff.next_pause()).await,
@@ -84,18 +94,28 @@ impl Watch<'_> {
     }
 
     /// Looks again and again until `is_over`, and once more then.
-    pub async fn hold(&self, level: Level, interval: Duration, is_over: impl Fn() -> bool, entry: &Entry<'_>) -> Result<(), Problems> {
+    pub async fn hold(
+        &self,
+        level: Level,
+        interval: Duration,
+        is_over: impl Fn() -> bool,
+        entry: &Entry<'_>,
+    ) -> Result<(), Problems> {
         loop {
             let (was_over, next) = (is_over(), Instant::now() + interval);
             let live = read(self.session).await?;
             let expected = self.expected(&live, level);
             for (service, member) in members(&live) {
-                if let Some(&expected) = expected.get(&(service.clone(), member.group.clone())).filter(|expected| **expected != member.capacity) {
+                if let Some(&expected) = expected
+                    .get(&(service.clone(), member.group.clone()))
+                    .filter(|expected| **expected != member.capacity)
+                {
                     return Err(changed_by_another(&member, expected).into());
                 }
             }
             if let Some(ailments) = self.ailments(&live, entry).await {
-                let problem = Problem::new(format!("it turned unhealthy ({ailments})")).in_cluster(&self.migration.to);
+                let problem =
+                    Problem::new(format!("it turned unhealthy ({ailments})")).in_cluster(&self.migration.to);
                 return Err(problem.hint("`mci doctor` says why.").into());
             }
             if was_over {

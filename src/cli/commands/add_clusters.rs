@@ -41,23 +41,41 @@ impl AddClusters {
         let mut session = context.session(&self.name, self.firewall.skip_firewall)?;
         session.clusters = context.required_clusters(&self.clusters, &session).await?;
         let ingress = ingress_to_copy(&self.file, &self.clusters.sources, &session, context).await?;
-        let intent = Intent::Add(Box::new(Joining { drained: self.drained, balancing: self.balancing.balancing(), ingress }));
-        let applied = context.apply(&session, &intent, self.writing.consent(true, HEALTH_GRACE), self.writing.dry_run).await?;
+        let intent = Intent::Add(Box::new(Joining {
+            drained: self.drained,
+            balancing: self.balancing.balancing(),
+            ingress,
+        }));
+        let applied = context
+            .apply(&session, &intent, self.writing.consent(true, HEALTH_GRACE), self.writing.dry_run)
+            .await?;
         Ok(membership_reply(&applied))
     }
 }
 
 /// The file's Ingress, else the copy in an attached cluster that the kubeconfig has and that answers.
-pub(super) async fn ingress_to_copy(file: &IngressFile, sources: &Kubeconfig, session: &Session, context: &Context) -> Result<Option<Ingress>, Reply> {
+pub(super) async fn ingress_to_copy(
+    file: &IngressFile,
+    sources: &Kubeconfig,
+    session: &Session,
+    context: &Context,
+) -> Result<Option<Ingress>, Reply> {
     if let Some(manifest) = file.manifest(&context.journal).await? {
         return Ok(Some(manifest.ingress));
     }
     let status = session.routed().await?.existing_status()?;
     let Some(name) = status.ingress.as_deref().and_then(ObjectName::parse) else { return Ok(None) };
     let files = context.kubeconfigs(sources, session).ok();
-    let lenders = status.cluster_names().into_iter().filter_map(|cluster| files.as_ref()?.select(&[cluster]).ok());
+    let lenders =
+        status.cluster_names().into_iter().filter_map(|cluster| files.as_ref()?.select(&[cluster]).ok());
     let name = &name;
-    let asks: Vec<_> = lenders.map(|lender| Box::pin(async move { input::from_clusters(name, &lender, &mut Report::default()).await.ok_or(()) })).collect();
+    let asks: Vec<_> = lenders
+        .map(|lender| {
+            Box::pin(
+                async move { input::from_clusters(name, &lender, &mut Report::default()).await.ok_or(()) },
+            )
+        })
+        .collect();
     if !asks.is_empty()
         && let Ok(Ok((ingress, _))) = timeout(PATIENCE_FOR_A_COPY, futures::future::select_ok(asks)).await
     {

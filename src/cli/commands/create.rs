@@ -11,7 +11,10 @@ use crate::cli::args::{BalancingFlags, Clusters, Firewall, Force, IngressFile, N
 use crate::cli::reply::{Exit, Outcome, Reply};
 use crate::cli::{Context, input, plan_view};
 use crate::manifest::parse_address;
-use crate::model::{AddressRef, BackendKind, Declaration, Intent, Manifest, ObjectName, Problem, Report, Setting, is_resource_name};
+use crate::model::{
+    AddressRef, BackendKind, Declaration, Intent, Manifest, ObjectName, Problem, Report, Setting,
+    is_resource_name,
+};
 use crate::reconcile::Session;
 use crate::workflows::wait_until_serving;
 
@@ -89,11 +92,15 @@ impl Create {
         let consent = self.writing.consent(self.force.force, HEALTH_GRACE.min(session.patience.gate));
         let mut applied = context.apply(&session, &intent, consent, self.writing.dry_run).await?;
         if self.wait {
-            let margin = context.globals.timeout.map_or(Duration::ZERO, |timeout| TIME_TO_DIAGNOSE.min(timeout / 4));
+            let margin =
+                context.globals.timeout.map_or(Duration::ZERO, |timeout| TIME_TO_DIAGNOSE.min(timeout / 4));
             let own_deadline = context.globals.health_timeout.map(|patience| Instant::now() + patience);
-            let deadline = own_deadline.into_iter().chain(context.deadline.map(|deadline| deadline - margin)).min();
+            let deadline =
+                own_deadline.into_iter().chain(context.deadline.map(|deadline| deadline - margin)).min();
             // The certificate that stood in for a new one can go now.
-            if wait_until_serving(&session, deadline.unwrap_or(Instant::now() + session.patience.gate)).await? {
+            if wait_until_serving(&session, deadline.unwrap_or(Instant::now() + session.patience.gate))
+                .await?
+            {
                 applied = context.apply(&session, &intent, consent, false).await?;
             }
         } else if !applied.live.is_serving {
@@ -110,23 +117,38 @@ impl Plan {
         let (session, intent) = self.source.open(context).await?;
         let plan = session.preview(&intent).await?.plan;
         let is_pending = self.exit_code && plan.writes().next().is_some();
-        Ok(Reply { exit: if is_pending { Exit::ChangesPending } else { Exit::Done }, ..plan_view::reply(&plan, context.console.stdout) })
+        Ok(Reply {
+            exit: if is_pending { Exit::ChangesPending } else { Exit::Done },
+            ..plan_view::reply(&plan, context.console.stdout)
+        })
     }
 }
 
 impl Source {
     async fn open(&self, context: &Context) -> Result<(Session, Intent), Reply> {
         if self.file.ingress.is_none() && self.from_cluster.is_none() && self.name.surplus.is_empty() {
-            return Err(Reply::bad_usage(Problem::new("unexpected missing argument ingress").hint("Pass --ingress FILE, or --from-cluster NAMESPACE/NAME.")));
+            return Err(Reply::bad_usage(
+                Problem::new("unexpected missing argument ingress")
+                    .hint("Pass --ingress FILE, or --from-cluster NAMESPACE/NAME."),
+            ));
         }
         let mut session = context.session(&self.name, self.firewall.skip_firewall)?;
         let usage = |flag: &'static str| move |problem: Problem| Reply::bad_usage(problem.about(flag));
-        let address = self.static_ip.as_deref().filter(|text| !text.is_empty()).map(parse_address).transpose().map_err(usage("--static-ip"))?;
+        let address = self
+            .static_ip
+            .as_deref()
+            .filter(|text| !text.is_empty())
+            .map(parse_address)
+            .transpose()
+            .map_err(usage("--static-ip"))?;
         let ipv6 = setting(self.static_ipv6.as_deref(), parse_address).map_err(usage("--static-ipv6"))?;
-        let dns_name = setting(self.endpoints_dns.as_deref(), |text| dns_name(text, &session.balancer.project)).map_err(usage("--endpoints-dns"))?;
+        let dns_name =
+            setting(self.endpoints_dns.as_deref(), |text| dns_name(text, &session.balancer.project))
+                .map_err(usage("--endpoints-dns"))?;
 
         let manifest = self.file.manifest(&context.journal).await;
-        let (manifest, clusters) = match (manifest, context.required_clusters(&self.clusters, &session).await) {
+        let (manifest, clusters) = match (manifest, context.required_clusters(&self.clusters, &session).await)
+        {
             (Err(problems), Err(mut reply)) => {
                 reply.errors.splice(..0, problems.0);
                 return Err(reply);
@@ -137,7 +159,8 @@ impl Source {
         let mut report = Report::default();
         let mut manifest = manifest.unwrap_or_default();
         if let Some(name) = &self.from_cluster {
-            manifest.ingress = input::from_clusters(name, &session.clusters, &mut report).await.unwrap_or_default();
+            manifest.ingress =
+                input::from_clusters(name, &session.clusters, &mut report).await.unwrap_or_default();
         }
         set_address(&mut manifest, address, &mut report);
         context.journal.conclude(report)?;
@@ -147,15 +170,19 @@ impl Source {
             Backends::InstanceGroups => Some(BackendKind::InstanceGroups),
             Backends::Negs => Some(BackendKind::Negs),
         };
-        let declaration = Declaration { manifest, backends, balancing: self.balancing.balancing(), ipv6, dns_name };
+        let declaration =
+            Declaration { manifest, backends, balancing: self.balancing.balancing(), ipv6, dns_name };
         Ok((session, Intent::Create(Box::new(declaration))))
     }
 }
 
 fn set_address(manifest: &mut Manifest, flag: Option<AddressRef>, report: &mut Report) {
     let ingress = &mut manifest.ingress;
-    if let Some((flag, annotated)) = flag.as_ref().zip(ingress.address.as_ref()).filter(|(flag, annotated)| flag != annotated) {
-        let problem = Problem::new(format!("--static-ip is {flag}, but the Ingress's annotation names {annotated}"));
+    if let Some((flag, annotated)) =
+        flag.as_ref().zip(ingress.address.as_ref()).filter(|(flag, annotated)| flag != annotated)
+    {
+        let problem =
+            Problem::new(format!("--static-ip is {flag}, but the Ingress's annotation names {annotated}"));
         report.error(problem.hint("Make them the same, or leave one out."));
     }
     ingress.address = flag.or(ingress.address.take());
@@ -172,9 +199,11 @@ fn setting<T>(text: Option<&str>, parse: impl Fn(&str) -> Result<T, Problem>) ->
 fn dns_name(text: &str, project: &str) -> Result<String, Problem> {
     let suffix = format!(".endpoints.{project}.cloud.goog");
     let name = text.trim_end_matches('.');
-    let is_valid = name.len() <= 253 && name.strip_suffix(&suffix).is_some_and(|own| own.split('.').all(is_resource_name));
+    let is_valid = name.len() <= 253
+        && name.strip_suffix(&suffix).is_some_and(|own| own.split('.').all(is_resource_name));
     is_valid.then(|| name.to_owned()).ok_or_else(|| {
-        Problem::new(format!("{text:?} is not of the form NAME{suffix}")).hint("NAME is lower-case letters, digits and hyphens, and starts with a letter.")
+        Problem::new(format!("{text:?} is not of the form NAME{suffix}"))
+            .hint("NAME is lower-case letters, digits and hyphens, and starts with a letter.")
     })
 }
 

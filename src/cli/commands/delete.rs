@@ -35,11 +35,15 @@ impl Delete {
             false => context.named_clusters(&self.clusters, &session).await?,
         };
         let consent = Consent { force: true, allow_outage: true, past_failures: force, ..Consent::default() };
-        let applied = context.apply(&session, &Intent::Delete { ingress, force }, consent, self.dry_run).await?;
+        let applied =
+            context.apply(&session, &Intent::Delete { ingress, force }, consent, self.dry_run).await?;
 
         let is_cleaned = |member: &Member| applied.live.clusters.iter().any(|facts| facts.is_home_of(member));
         if context.journal.activities().iter().all(|activity| activity.verb == Verb::Read) {
-            context.journal.note(format!("There is nothing of load balancer {} in project {}.", self.name.name, session.balancer.project));
+            context.journal.note(format!(
+                "There is nothing of load balancer {} in project {}.",
+                self.name.name, session.balancer.project
+            ));
         } else if !applied.attached_before.iter().all(is_cleaned) {
             context.journal.note("Clusters that were not given keep their Ingress and any NEG annotations. Run this again with their kubeconfig to clean them.");
         }

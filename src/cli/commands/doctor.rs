@@ -31,7 +31,10 @@ impl Doctor {
             false => findings.iter().map(|finding| lines(finding, context.console.stdout)).collect(),
         };
         let is_broken = findings.iter().any(|finding| finding.severity == Severity::Broken);
-        Ok(Reply { exit: if is_broken { Exit::Failed } else { Exit::Done }, ..Reply::new(text, json!({"findings": findings})) })
+        Ok(Reply {
+            exit: if is_broken { Exit::Failed } else { Exit::Done },
+            ..Reply::new(text, json!({"findings": findings}))
+        })
     }
 }
 

@@ -48,10 +48,16 @@ impl Selection {
     /// Also gives the session those of the clusters that a kubeconfig has.
     pub(super) async fn choose(&self, session: &mut Session, context: &Context) -> Result<Choice, Reply> {
         if self.clusters.is_empty() && self.group.is_empty() {
-            return Err(Reply::bad_usage(Problem::new("unexpected missing argument kubeconfig").hint("Name the clusters with --kubecontexts.")));
+            return Err(Reply::bad_usage(
+                Problem::new("unexpected missing argument kubeconfig")
+                    .hint("Name the clusters with --kubecontexts."),
+            ));
         }
         // Beside --group, a kubeconfig alone must not stand for all its clusters.
-        if !self.group.is_empty() && self.clusters.kubecontexts.is_empty() && self.clusters.sources.gke_cluster.is_empty() {
+        if !self.group.is_empty()
+            && self.clusters.kubecontexts.is_empty()
+            && self.clusters.sources.gke_cluster.is_empty()
+        {
             return Ok(Choice { names: Vec::new(), groups: self.group.clone() });
         }
         let (names, clusters) = context.attached_clusters(&self.clusters, session).await?;
@@ -65,7 +71,9 @@ impl Drain {
         let mut session = context.session(&self.name, true)?;
         let clusters = self.selection.choose(&mut session, context).await?;
         let intent = Intent::SetCapacity { clusters, capacity: f64::from(capacity) / 100.0 };
-        let applied = context.apply(&session, &intent, self.writing.consent(true, Duration::ZERO), self.writing.dry_run).await?;
+        let applied = context
+            .apply(&session, &intent, self.writing.consent(true, Duration::ZERO), self.writing.dry_run)
+            .await?;
         if capacity == 0 && !session.patience.settle.is_zero() {
             let settle = short_duration(session.patience.settle);
             context.journal.note(format!("Google's proxies may send requests for another {settle}. `mci get-status --wait` tells when a cluster is safe to delete."));
@@ -78,7 +86,8 @@ impl Drain {
         }
         let rows = capacities.iter().map(|(name, capacity)| vec![(*name).to_owned(), percent(*capacity)]);
         let rows: Vec<_> = [vec!["CLUSTER".into(), "CAPACITY".into()]].into_iter().chain(rows).collect();
-        let clusters: Vec<Value> = capacities.iter().map(|(name, capacity)| json!({"name": name, "capacity": capacity})).collect();
+        let clusters: Vec<Value> =
+            capacities.iter().map(|(name, capacity)| json!({"name": name, "capacity": capacity})).collect();
         Ok(Reply::new(table(&rows, 0, 0), json!({"clusters": clusters})))
     }
 }

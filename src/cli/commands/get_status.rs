@@ -31,10 +31,28 @@ impl GetStatus {
         session.clusters = context.named_clusters(&self.clusters, &session).await?;
         let (overview, errors) = status(&session, self.wait).await?;
         let stream = context.console.stdout;
-        let sections = [front_ends(&overview), certificates(&overview), migration(&overview, stream), context.departures_text(&overview.departures)];
-        let sections = overview.clusters.iter().map(|state| cluster(state, stream)).chain(sections).filter(|section| !section.is_empty());
-        let text = sections.fold(status_line(&overview.name, &overview.ip, &overview.listed_clusters), |text, section| text + "\n" + &section);
-        Ok(Reply { text, fields: json!(overview), exit: if errors.is_empty() { Exit::Done } else { Exit::Failed }, errors })
+        let sections = [
+            front_ends(&overview),
+            certificates(&overview),
+            migration(&overview, stream),
+            context.departures_text(&overview.departures),
+        ];
+        let sections = overview
+            .clusters
+            .iter()
+            .map(|state| cluster(state, stream))
+            .chain(sections)
+            .filter(|section| !section.is_empty());
+        let text = sections
+            .fold(status_line(&overview.name, &overview.ip, &overview.listed_clusters), |text, section| {
+                text + "\n" + &section
+            });
+        Ok(Reply {
+            text,
+            fields: json!(overview),
+            exit: if errors.is_empty() { Exit::Done } else { Exit::Failed },
+            errors,
+        })
     }
 }
 
@@ -48,8 +66,14 @@ fn cluster(state: &ClusterState, stream: Stream) -> String {
         }))
     };
     let row = |backend: &BackendState| {
-        let health = format!("{}/{}{}", backend.healthy, backend.total, if backend.unreadable_groups > 0 { "+?" } else { "" });
-        let mode = if backend.kind == "negs" { format!("{} (NEG)", backend.mode) } else { backend.mode.clone() };
+        let health = format!(
+            "{}/{}{}",
+            backend.healthy,
+            backend.total,
+            if backend.unreadable_groups > 0 { "+?" } else { "" }
+        );
+        let mode =
+            if backend.kind == "negs" { format!("{} (NEG)", backend.mode) } else { backend.mode.clone() };
         vec![backend.service.clone(), health, percent(backend.capacity), mode, zones(backend)]
     };
     let remark = match (state.claimed, state.capacity == 0.0) {
@@ -58,7 +82,10 @@ fn cluster(state: &ClusterState, stream: Stream) -> String {
         _ => "",
     };
     let title = stream.paint(Style::new().bold(), &format!("Cluster {}{remark}", state.name));
-    format!("{title}\n{}", with_header(&["BACKEND", "HEALTHY", "CAPACITY", "MODE", "ZONES"], state.backends.iter().map(row), 2))
+    format!(
+        "{title}\n{}",
+        with_header(&["BACKEND", "HEALTHY", "CAPACITY", "MODE", "ZONES"], state.backends.iter().map(row), 2)
+    )
 }
 
 fn front_ends(overview: &Overview) -> String {
@@ -73,8 +100,13 @@ fn front_ends(overview: &Overview) -> String {
 fn certificates(overview: &Overview) -> String {
     let rows = overview.certificates.iter().flat_map(|certificate| {
         let expiry = certificate.expires.as_deref().and_then(|time| time.get(..10)).unwrap_or_default();
-        let domains = certificate.domains.iter().map(|(domain, state)| vec![format!("  {domain}"), state.clone().unwrap_or_default()]);
-        [vec![certificate.name.clone(), certificate.state.clone(), expiry.to_owned()]].into_iter().chain(domains)
+        let domains = certificate
+            .domains
+            .iter()
+            .map(|(domain, state)| vec![format!("  {domain}"), state.clone().unwrap_or_default()]);
+        [vec![certificate.name.clone(), certificate.state.clone(), expiry.to_owned()]]
+            .into_iter()
+            .chain(domains)
     });
     with_header(&["CERTIFICATE", "STATE", "EXPIRES"], rows, 0)
 }
@@ -87,6 +119,7 @@ fn migration(overview: &Overview, stream: Stream) -> String {
 
 /// Empty if there are no rows.
 fn with_header(header: &[&str], rows: impl Iterator<Item = Vec<String>>, indent: usize) -> String {
-    let rows: Vec<Vec<String>> = [header.iter().map(|title| (*title).to_owned()).collect()].into_iter().chain(rows).collect();
+    let rows: Vec<Vec<String>> =
+        [header.iter().map(|title| (*title).to_owned()).collect()].into_iter().chain(rows).collect();
     if rows.len() > 1 { table(&rows, 0, indent) } else { String::new() }
 }

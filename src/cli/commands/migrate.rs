@@ -60,16 +60,27 @@ impl Migrate {
             return Err(Reply::bad_usage(Problem::new("--steps must rise, as in 10,50,100")));
         }
         if self.check.as_ref().is_some_and(|command| command.trim().is_empty()) {
-            return Err(Reply::bad_usage(Problem::new("--check is empty, and would always pass").hint("Is a variable unset?")));
+            return Err(Reply::bad_usage(
+                Problem::new("--check is empty, and would always pass").hint("Is a variable unset?"),
+            ));
         }
         let mut session = context.session(&self.name, self.firewall.skip_firewall)?;
         let [from, to] = [&self.from, &self.to].map(|name| {
-            let gke = self.sources.gke_cluster.iter().find(|gke| [&gke.name, &format!("{}/{}", gke.location, gke.name)].contains(&name));
+            let gke = self
+                .sources
+                .gke_cluster
+                .iter()
+                .find(|gke| [&gke.name, &format!("{}/{}", gke.location, gke.name)].contains(&name));
             gke.map_or_else(|| name.clone(), |gke| gke.context_name(&session.balancer.project))
         });
-        session.clusters = context.available_clusters(&self.sources, &[from.clone(), to.clone()], &session).await?;
+        session.clusters =
+            context.available_clusters(&self.sources, &[from.clone(), to.clone()], &session).await?;
         let may_attach = !self.abort && session.clusters.iter().any(|cluster| cluster.name() == to);
-        let ingress = if may_attach { ingress_to_copy(&self.file, &self.sources, &session, context).await? } else { None };
+        let ingress = if may_attach {
+            ingress_to_copy(&self.file, &self.sources, &session, context).await?
+        } else {
+            None
+        };
         let request = MigrationRequest {
             from,
             to,
@@ -90,7 +101,10 @@ impl Migrate {
                 return Ok(plan_view::reply(&session.preview(&migrator.restoration()?).await?.plan, stdout));
             }
             migrator.go_back().await.map_err(failed)?;
-            return Ok(Reply::new("The capacities are as they were before the migration.\n".into(), json!({})));
+            return Ok(Reply::new(
+                "The capacities are as they were before the migration.\n".into(),
+                json!({}),
+            ));
         }
 
         let outlook = migrator.prepare().await?;
@@ -106,7 +120,8 @@ impl Migrate {
             return Ok(reply);
         }
         let departures = migrator.run(&outlook.moves).await.map_err(failed)?;
-        let text = stdout.wrap("", &format!("Traffic has moved from {} to {}.", request.from, request.to), 2) + &context.departures_text(&departures);
+        let text = stdout.wrap("", &format!("Traffic has moved from {} to {}.", request.from, request.to), 2)
+            + &context.departures_text(&departures);
         Ok(Reply::new(text, json!({"from": request.from, "to": request.to, "departures": departures})))
     }
 }

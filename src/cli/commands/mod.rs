@@ -87,7 +87,9 @@ impl Command {
 
     pub fn balancer_name(&self) -> Option<&str> {
         let name = match self {
-            Self::Create(create::Create { source, .. }) | Self::Plan(create::Plan { source, .. }) => &source.name,
+            Self::Create(create::Create { source, .. }) | Self::Plan(create::Plan { source, .. }) => {
+                &source.name
+            }
             Self::GetStatus(command) => &command.name,
             Self::Delete(command) => &command.name,
             Self::AddClusters(command) => &command.name,
@@ -121,11 +123,20 @@ impl Writing {
 
 impl Context {
     /// Applies the intent. A dry run ends the command here, with the plan as its reply.
-    async fn apply(&self, session: &Session, intent: &Intent, consent: Consent, dry_run: bool) -> Result<Applied, Reply> {
+    async fn apply(
+        &self,
+        session: &Session,
+        intent: &Intent,
+        consent: Consent,
+        dry_run: bool,
+    ) -> Result<Applied, Reply> {
         if dry_run {
             return Err(plan_view::reply(&session.preview(intent).await?.plan, self.console.stdout));
         }
-        session.apply(intent, consent).await.map_err(|failure| plan_view::failure(failure, self.console.stdout))
+        session
+            .apply(intent, consent)
+            .await
+            .map_err(|failure| plan_view::failure(failure, self.console.stdout))
     }
 
     fn departures_text(&self, departures: &[Departure]) -> String {
@@ -136,15 +147,26 @@ impl Context {
 /// kubemci's status line, which is never wrapped.
 fn status_line(name: &str, ip: &str, clusters: &BTreeSet<String>) -> String {
     let names = clusters.iter().map(String::as_str).collect::<Vec<_>>().join(",");
-    let line = format!("Load balancer {name} has IPAddress {ip} and is spread across {} clusters ({names})", clusters.len());
+    let line = format!(
+        "Load balancer {name} has IPAddress {ip} and is spread across {} clusters ({names})",
+        clusters.len()
+    );
     printable(&line).replace('\n', " ") + "\n"
 }
 
 /// Where a command that set the clusters has left the balancer.
 fn membership_reply(applied: &Applied) -> Reply {
-    let ip = applied.spec.front().map_or_else(|| applied.live.status().unwrap_or_default().ip, |front| front.ip.clone());
+    let ip = applied
+        .spec
+        .front()
+        .map_or_else(|| applied.live.status().unwrap_or_default().ip, |front| front.ip.clone());
     let clusters = &applied.spec.cluster_names;
     let mut fields = json!({"ip": ip, "clusters": clusters});
-    applied.spec.front().and_then(|front| front.dns_name.as_deref()).into_iter().for_each(|name| fields.set("dns_name", name));
+    applied
+        .spec
+        .front()
+        .and_then(|front| front.dns_name.as_deref())
+        .into_iter()
+        .for_each(|name| fields.set("dns_name", name));
     Reply::new(status_line(&applied.live.balancer.name, &ip, clusters), fields)
 }

@@ -33,9 +33,14 @@ impl RemoveClusters {
     pub(super) async fn run(&self, context: &Context) -> Outcome {
         let mut session = context.session(&self.name, self.firewall.skip_firewall)?;
         let clusters = self.selection.choose(&mut session, context).await?;
-        let leaving = Leaving { clusters, ingress: self.file.name(&context.journal).await?, may_be_last: self.force.force };
+        let leaving = Leaving {
+            clusters,
+            ingress: self.file.name(&context.journal).await?,
+            may_be_last: self.force.force,
+        };
         let consent = self.writing.consent(true, Duration::ZERO);
-        let applied = context.apply(&session, &Intent::Remove(leaving), consent, self.writing.dry_run).await?;
+        let applied =
+            context.apply(&session, &Intent::Remove(leaving), consent, self.writing.dry_run).await?;
 
         let departures = departures_after_removal(&applied);
         let mut reply = membership_reply(&applied);

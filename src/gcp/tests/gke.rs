@@ -1,5 +1,5 @@
 use super::*;
-use crate::gcp::GkeCluster;
+use crate::gcp::gke::GkeCluster;
 
 #[tokio::test]
 async fn a_cluster_is_awaited_then_reached_by_its_address() {

@@ -150,9 +150,11 @@ fn reads_an_ingress_from_a_cluster() {
 #[test]
 fn an_address_is_a_name_an_ip_or_a_url() {
     let url = "https://www.googleapis.com/compute/v1/projects/p/global/addresses/shop-ip";
-    for text in ["shop-ip", url] {
-        assert_eq!(parse_address(text), Ok(AddressRef::Name("shop-ip".into())));
-    }
+    assert_eq!(parse_address("shop-ip"), Ok(AddressRef::Name("shop-ip".into())));
+    assert_eq!(
+        parse_address(url),
+        Ok(AddressRef::Url(crate::model::Link::global("p", "addresses", "shop-ip")))
+    );
     assert_eq!(parse_address("2001:db8::1"), Ok(AddressRef::Ip("2001:db8::1".parse().unwrap())));
     for (text, wanted) in [
         ("$IP", "an unexpanded variable"),

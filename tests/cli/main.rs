@@ -1,0 +1,4 @@
+//! The real binary against the sandbox. One test binary, because linking is slow.
+
+mod create;
+mod world;
