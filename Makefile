@@ -1,0 +1,53 @@
+# `test`, `lint`, `docs` and `soak` need only Rust. `e2e` and `bench` install programs into .tools/ with micromamba.
+
+CORPUS ?= ../shared
+TOOLS := .tools
+CLI_TESTS := cargo test --locked --test cli
+
+.PHONY: test lint docs corpus soak bench e2e
+
+test:
+	cargo test --locked
+
+lint:
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+
+# Rewrites the generated pages under docs/.
+docs:
+	UPDATE_DOCS=1 $(CLI_TESTS) docs::
+
+# Other people's manifests, and recordings of kubemci, from the folder CORPUS.
+corpus:
+	CORPUS="$(CORPUS)" $(CLI_TESTS) -- --ignored corpus::
+
+# Random commands under random faults.
+soak:
+	$(CLI_TESTS) -- --ignored --nocapture soak::
+
+# The release binary beside Terraform.
+bench: $(TOOLS)/terraform/installed
+	cargo bench --locked --bench speed
+
+# Real API servers, real gcloud, and Google's discovery documents.
+e2e: $(TOOLS)/kubernetes/installed $(TOOLS)/gcloud/installed $(TOOLS)/discovery/installed
+	$(CLI_TESTS) -- --ignored e2e::
+
+$(TOOLS)/kubernetes/installed: PACKAGES := kubernetes-server etcd
+$(TOOLS)/gcloud/installed: PACKAGES := google-cloud-sdk pip
+$(TOOLS)/terraform/installed: PACKAGES := terraform terraform-provider-google
+$(TOOLS)/shellcheck/installed: PACKAGES := shellcheck
+
+$(TOOLS)/%/installed:
+	@command -v micromamba >/dev/null || { echo "micromamba is needed to install $(PACKAGES) from conda-forge." \
+		"Install it, put it on the PATH, and run this again." >&2; exit 1; }
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix "$(abspath $(@D))" --override-channels --channel conda-forge $(PACKAGES)
+	touch $@
+
+# Google's Python client ships the documents. Nothing else of it is used.
+$(TOOLS)/discovery/installed: | $(TOOLS)/gcloud/installed
+	rm -rf $(@D)
+	$(TOOLS)/gcloud/bin/python -m pip install --quiet --no-deps --no-compile --only-binary :all: \
+		--root-user-action ignore --target $(@D) google-api-python-client
+	touch $@
