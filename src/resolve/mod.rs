@@ -56,6 +56,10 @@ fn whole(declaration: &Declaration, live: &Live, report: &mut Report) -> Spec {
             report.error(under_way(migration, live, "the set of clusters cannot change"));
         }
     }
+    let dropped = live.status().unwrap_or_default().cluster_names();
+    for name in dropped.iter().filter(|name| !sites.iter().any(|site| site.name == **name)) {
+        report.note(format!("Cluster {name} is left out, so it is detached. If it still exists, `mci remove-clusters` also cleans it."));
+    }
     let (mut backends, services) = backends::declared(declaration, &sites, live, report);
     balancing::choose(&mut backends, declaration.balancing, |_| true, live, report);
     let Some(front) = front::declared(declaration, &services, live, report) else { return Spec::default() };

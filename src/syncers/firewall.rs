@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::model::{
-    Balancer, Change, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Phase, Problem, Report,
-    Role, Spec, Wanted, shell_word,
+    Balancer, Change, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Phase, Presence, Problem,
+    Report, Role, Spec, Wanted, shell_word,
 };
 
 static KIND: Kind = Kind {
@@ -55,6 +55,9 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
     let mut named = BTreeSet::new();
     for (network, opening) in needed {
         let found = rules.get(&network);
+        if found.is_none() && !is_attaching(spec) {
+            continue;
+        }
         let link = found.map_or_else(|| new_link(&network, &mut named, live), |(link, _)| (*link).clone());
         let found = found.map(|(_, rule)| *rule);
         let defaults = json!({"description": live.balancer.description(Role::FIREWALL), "direction": "INGRESS", "network": network});
@@ -77,10 +80,18 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
     wanted.pruned.push(&KIND);
 }
 
+/// A removal only narrows the rules that exist; it opens nothing.
+fn is_attaching(spec: &Spec) -> bool {
+    spec.presence.values().any(|presence| *presence != Presence::Leaving)
+}
+
 fn needed(spec: &Spec, report: &mut Report) -> BTreeMap<Link, Opening> {
     let mut needed: BTreeMap<Link, Opening> = BTreeMap::new();
     for claim in spec.members().filter_map(|member| member.claim.as_ref()) {
         let Some(network) = claim.network().filter(|_| !claim.tag.is_empty()) else {
+            if !is_attaching(spec) {
+                continue;
+            }
             let problem = Problem::new(
                 "its nodes have no network tag that is clearly the cluster's, so no firewall rule can aim at them",
             );

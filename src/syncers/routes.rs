@@ -1,5 +1,6 @@
 //! A URL map's routes: what they mean, and how to write them.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
@@ -70,7 +71,10 @@ pub fn fields(routing: &Routing, found: &Value) -> Value {
     let found_matchers = matchers_by_host(found);
     let mut names = BTreeSet::new();
     let (mut host_rules, mut matchers) = (Vec::new(), Vec::new());
-    for (host, paths) in &routing.hosts {
+    // Google does not say which of two matching hosts wins, so the most specific is also listed first.
+    let mut hosts: Vec<_> = routing.hosts.iter().collect();
+    hosts.sort_by_key(|(host, _)| host.starts_with('*').then(|| Reverse(host.len())));
+    for (host, paths) in hosts {
         let before = found_matchers.get(host.as_str()).copied().unwrap_or(&Value::Null);
         let kept_name = before["name"].as_str().map(str::to_owned).filter(|name| names.insert(name.clone()));
         let name = kept_name.unwrap_or_else(|| format!("host{}", short_hash(host, 16)));

@@ -1,4 +1,17 @@
 //! The real binary against the sandbox. One test binary, because linking is slow.
 
+mod backend_configs;
 mod create;
+mod dns;
+mod docs;
+mod failures;
+mod front_ends;
+mod ingress_copies;
+mod modes;
+mod negs;
+mod output;
+mod removal;
+mod shared_vpc;
+mod structure;
+mod updates;
 mod world;

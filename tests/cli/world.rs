@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 /// Creates or updates `app` over every cluster, from the Ingress last written.
 pub const CREATE: &str = "create app -i ingress.yaml -k kubeconfig";
+pub const UPDATE: &str = "create app -i ingress.yaml -k kubeconfig --force";
 pub const HOST: &str = "shop.example.com";
 /// Only a stuck test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -1,0 +1,136 @@
+//! Standalone NEGs.
+
+use std::time::Duration;
+
+use mci::sandbox::{Cluster, Port, Service};
+use serde_json::{Value, json};
+
+use crate::world::{CREATE, World, http, ingress};
+
+const NEG: &str = "cloud.google.com/neg";
+
+fn annotation(world: &World, cluster: &str) -> Value {
+    let service = world.sandbox.object(cluster, "Service", "default", "web").unwrap();
+    service["metadata"]["annotations"][NEG]
+        .as_str()
+        .map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
+}
+
+fn is_through_negs(world: &World) -> bool {
+    world.sandbox.trace_all(&http("/")).unwrap().landings().all(|at| at.through_neg)
+}
+
+#[test]
+fn a_cluster_ip_service_serves_and_a_new_zone_is_attached_by_the_next_create() {
+    let world = World::new();
+    world.sandbox.configure(|settings| settings.neg_delay = Duration::from_millis(150));
+    world.deploy(&Service::new("web").kind("ClusterIP").port(Port::new(80).named_target("http", 8080)));
+    world
+        .ok("plan app -i ingress.yaml -k kubeconfig")
+        .prints(&["wait for NEGs of default/web:80 in eu", "(after learning the NEGs' names)"]);
+    world.converge(CREATE);
+    assert_eq!(world.serving(&http("/")), ["eu", "us"]);
+    assert!(is_through_negs(&world));
+    assert_eq!(world.only("firewalls")["allowed"][0]["ports"], json!(["8080"]));
+    assert!(!world.writes().iter().any(|write| write.contains("instanceGroups")));
+
+    world.sandbox.watch([http("/")]);
+    world.sandbox.add_zone("eu", "europe-west1-c").unwrap();
+    world.settle();
+    world.converge(&format!("{CREATE} --force"));
+    assert_eq!(world.only("backendServices")["backends"].as_array().unwrap().len(), 4);
+    world.assert_no_failed_request();
+    world.ok("delete app -k kubeconfig");
+    world.assert_clean();
+    assert_eq!(annotation(&world, "eu"), Value::Null);
+}
+
+#[test]
+fn the_annotation_is_merged_and_only_unused_entries_of_ours_are_removed() {
+    let mut world = World::new();
+    world.add(Cluster::new("asia", &["asia-east1-a"]), "asia");
+    let theirs = [
+        json!({"ingress": true, "exposed_ports": {"81": {"name": "theirs"}}}),
+        json!({"exposed_ports": {"80": {}}}),
+        json!({"ingress": true}),
+    ];
+    for (cluster, value) in world.clusters().iter().zip(&theirs) {
+        let service = Service::new("web").port(Port::new(80).name("a")).port(Port::new(81).name("b"));
+        world.sandbox.deploy(cluster, &service.annotation(NEG, &value.to_string())).unwrap();
+    }
+    world.converge(CREATE);
+    assert!(is_through_negs(&world));
+    assert_eq!(
+        annotation(&world, "eu"),
+        json!({"ingress": true, "exposed_ports": {"80": {}, "81": {"name": "theirs"}}})
+    );
+
+    let backends = world.only("backendServices")["backends"].clone();
+    let in_asia = backends
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|entry| entry["group"].as_str().unwrap().contains("asia"))
+        .unwrap();
+    world.sandbox.seed("backendServices", json!({"name": "borrower", "backends": [in_asia]})).unwrap();
+    world.ok("delete app -k kubeconfig");
+    world.assert_clean();
+    assert_eq!([annotation(&world, "eu"), annotation(&world, "us")], theirs[..2]);
+    assert_eq!(annotation(&world, "asia"), json!({"ingress": true, "exposed_ports": {"80": {}}}));
+}
+
+#[test]
+fn negs_that_never_come_end_the_run_with_the_services_events() {
+    let world = World::new();
+    world.deploy(&Service::new("web").kind("ClusterIP"));
+    world.sandbox.stop_neg_controller("us", "quota of network endpoint groups exceeded").unwrap();
+    world
+        .run(&format!("{CREATE} --health-timeout 1s"))
+        .exits(1)
+        .says(&["cluster us: GKE made no NEGs for default/web:80 within 1s", "quota of network"]);
+    assert_eq!(world.created("backendServices"), [""; 0]);
+    world.sandbox.start_neg_controller("us").unwrap();
+    world.converge(CREATE);
+}
+
+#[test]
+fn a_legacy_network_or_a_missing_node_port_is_refused_with_the_way_out() {
+    let mut world = World::empty();
+    world.add(Cluster::new("old", &["us-east1-b"]).legacy_network("old"), "old");
+    world.deploy(&Service::new("web").kind("ClusterIP"));
+    world.write_ingress(&ingress("web", &[]));
+    world.refused(CREATE).says(&["cluster old: it is on a legacy network", "NodePort"]);
+    world
+        .refused(&format!("{CREATE} --backends instance-groups"))
+        .says(&["has no node port", "--backends negs"]);
+}
+
+#[test]
+fn the_move_to_negs_and_back_keeps_serving_a_drain_and_a_policy_set_by_hand() {
+    let world = World::new();
+    world.deploy(&Service::new("web").port(Port::new(80).target(8080)).answers(&["/by-hand"]));
+    world.converge(CREATE);
+    let policy =
+        world.sandbox.seed("securityPolicies", json!({"name": "armor"})).unwrap()["selfLink"].clone();
+    let edit = |kind: &str, change: &dyn Fn(&mut Value)| {
+        world.sandbox.edit(&format!("{kind}/{}", world.created(kind)[0]), change).unwrap()
+    };
+    edit("backendServices", &|service| service["securityPolicy"] = policy.clone());
+    edit("healthChecks", &|check| check["httpHealthCheck"]["requestPath"] = "/by-hand".into());
+    world.ok("drain app --kubecontexts eu");
+    world.sandbox.configure(|settings| settings.health_delay = Duration::from_millis(100));
+    world.sandbox.watch([http("/")]);
+
+    for (backends, has_negs) in [("negs", true), ("instance-groups", false)] {
+        world.refused(&format!("{CREATE} --backends {backends}"));
+        world.converge(&format!("{CREATE} --backends {backends} --force"));
+        world.assert_empty_plan(CREATE);
+        assert_eq!(is_through_negs(&world), has_negs);
+        assert_eq!(world.only("backendServices")["securityPolicy"], policy);
+        assert_eq!(world.created("healthChecks").len(), 1);
+    }
+    assert_eq!(annotation(&world, "eu"), Value::Null);
+    world.assert_no_failed_request();
+    assert!(world.sandbox.unprotected().is_empty());
+    assert!(world.sandbox.observations().iter().flat_map(|seen| &seen.landings).all(|at| at.cluster == "us"));
+}

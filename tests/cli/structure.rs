@@ -1,0 +1,78 @@
+//! Which module may use which. `docs/architecture.md` gives the reasons.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+
+const PURE: [&str; 5] = ["model", "resolve", "syncers", "plan", "diagnose"];
+const BELOW_RECONCILE: [&str; 8] =
+    ["model", "manifest", "cluster", "gcp", "resolve", "syncers", "plan", "diagnose"];
+
+fn may_use(module: &str) -> Vec<&'static str> {
+    match module {
+        "model" | "sandbox" => vec![],
+        "manifest" | "gcp" | "syncers" | "plan" | "diagnose" => vec!["model"],
+        "cluster" | "resolve" => vec!["model", "manifest"],
+        "reconcile" => BELOW_RECONCILE.to_vec(),
+        "workflows" => [&BELOW_RECONCILE[..], &["reconcile"]].concat(),
+        "cli" => [&BELOW_RECONCILE[..], &["reconcile", "workflows", "sandbox"]].concat(),
+        other => panic!("src/{other} has no import rule"),
+    }
+}
+
+fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path())
+}
+
+/// Each file under a module, with how many `super`s lead from it to the crate's root.
+fn files(directory: &Path, depth: usize) -> Vec<(PathBuf, usize)> {
+    let found = entries(directory).flat_map(|path| match path.is_dir() {
+        true => files(&path, depth + 1),
+        false => vec![(path.clone(), depth + usize::from(!path.ends_with("mod.rs")))],
+    });
+    found.collect()
+}
+
+/// The top-level names that the text reaches, by `crate::`, `crate::{…}` or enough `super::`.
+fn reached(text: &str, supers_to_root: usize) -> BTreeSet<String> {
+    let root =
+        Regex::new(&format!(r"\b(?:crate::|(?:super::){{{supers_to_root}}})(\w+|\{{[^;]*\}})")).unwrap();
+    let leading_name = Regex::new(r"(?:^\{?|,)\s*(\w+)").unwrap();
+    let nested = Regex::new(r"::\{[^{}]*\}").unwrap();
+    let paths = root.captures_iter(text).map(|found| nested.replace_all(&found[1], "").into_owned());
+    paths
+        .flat_map(|path| leading_name.captures_iter(&path).map(|name| name[1].to_owned()).collect::<Vec<_>>())
+        .collect()
+}
+
+#[test]
+fn every_way_of_importing_is_seen() {
+    let text = "use crate::a::X; use crate::{b::{Y, Z}, c}; super::super::d::f(); use super::sibling;";
+    assert!(reached(text, 2).iter().eq(["a", "b", "c", "d"]));
+}
+
+#[test]
+fn modules_use_only_what_they_may() {
+    let io = Regex::new(
+        r"\b(tokio|reqwest|kube)::|\bstd::(fs|io|process|env)\b|\basync fn|(Instant|Timestamp)::now",
+    )
+    .unwrap();
+    let printing = Regex::new(r"\be?print(ln)?!|io::std(out|err)").unwrap();
+    for directory in entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).filter(|path| path.is_dir())
+    {
+        let module = directory.file_name().unwrap().to_str().unwrap();
+        let allowed = may_use(module);
+        for (path, supers_to_root) in files(&directory, 1) {
+            let text = fs::read_to_string(&path).unwrap();
+            // An inline test module is one level deeper, so its `super` stays inside the file.
+            let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            for used in reached(code, supers_to_root) {
+                assert!(used == module || allowed.contains(&used.as_str()), "{} uses {used}", path.display());
+            }
+            assert!(!PURE.contains(&module) || !io.is_match(code), "{} must be pure", path.display());
+            assert!(module == "cli" || !printing.is_match(code), "{} prints", path.display());
+        }
+    }
+}
