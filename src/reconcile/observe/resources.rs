@@ -1,0 +1,153 @@
+//! Reads the resources that the first wave of answers names, and those that they lead to.
+
+use std::collections::BTreeSet;
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::{OUTAGE_PATIENCE, Observer, leftovers};
+use crate::model::{
+    BackendKind, ClusterFacts, INSTANCE_GROUPS, Intent, Json, Link, NAME_PATTERN, OUR_GROUP_DESCRIPTION,
+    Problem, Report, Role, Setting,
+};
+use crate::reconcile::reader::{self, Reader, file_firewalls, file_listings, file_readings, only_if};
+
+impl Observer<'_> {
+    pub(super) async fn named_resources(&mut self, uses_groups: bool, report: &mut Report) {
+        let (session, reader, live) = (self.session, self.reader(), &self.live);
+        let attached: BTreeSet<Link> = live.members().into_iter().map(|member| member.group).collect();
+        let serving = || live.clusters.iter().filter(|_| self.attaches());
+        let likely =
+            serving().filter(|_| uses_groups).flat_map(|cluster| cluster.nodes_by_likely_group().into_keys());
+        let needed: BTreeSet<Link> = likely.filter(|link| live.get(link).is_none()).collect();
+        let other_groups =
+            attached.iter().filter(|link| link.collection == INSTANCE_GROUPS && !needed.contains(link));
+        let optional = other_groups
+            .cloned()
+            .chain(self.policies_and_certificates())
+            .filter(|link| live.get(link).is_none());
+        let services = serving().flat_map(|cluster| cluster.services.values());
+        let negs = services.flat_map(|service| {
+            service.neg_status.names.keys().flat_map(|port| service.neg_status.groups(reader.project, *port))
+        });
+        let new_negs = negs.filter(|link| !attached.contains(link)).collect();
+        let vms = live
+            .clusters
+            .iter()
+            .filter(|_| !matches!(self.intent, Intent::Delete { .. }))
+            .map(|cluster| reader.sample_vm(cluster));
+        let dns = self
+            .dns_names()
+            .into_iter()
+            .map(|name| async move { Ok::<_, Problem>((session.google.dns_state(&name).await?, name)) });
+        let impatient = session.google.impatient(OUTAGE_PATIENCE);
+        let impatient = Reader { google: &impatient, ..self.reader() };
+
+        let (groups, optional, negs, vms, dns) = tokio::join!(
+            reader.each(needed.clone()),
+            impatient.each(optional.collect::<BTreeSet<_>>()),
+            only_if(self.may_use(BackendKind::Negs), reader.endpoint_groups(new_negs)),
+            join_all(vms),
+            join_all(dns),
+        );
+        let claimed: BTreeSet<String> =
+            live.members().into_iter().filter_map(|member| Some(member.claim?.uid)).collect();
+        // A claim remembers what the VM would tell.
+        let is_vital = |cluster: &ClusterFacts| {
+            self.attaches() && !session.skip_firewall && !claimed.contains(&cluster.uid)
+        };
+        let vms: Vec<_> = vms
+            .into_iter()
+            .zip(&live.clusters)
+            .filter(|(vm, cluster)| vm.is_ok() || is_vital(cluster))
+            .map(|(vm, _)| vm)
+            .collect();
+        file_listings(&mut self.live, vms.into_iter().chain(negs.unwrap_or_default()), report);
+        file_readings(&mut self.live, groups.into_iter().chain(optional).collect());
+        for (link, problem) in
+            self.live.unreadable.iter().filter(|(link, _)| link.collection == INSTANCE_GROUPS)
+        {
+            if needed.contains(link) {
+                report.error(problem.clone())
+            } else {
+                report.warn(leftovers(problem.clone()))
+            }
+        }
+        self.live.dns = dns
+            .into_iter()
+            .filter_map(|state| report.take(state))
+            .map(|(state, name)| (name, state))
+            .collect();
+    }
+
+    /// Checked early if they can be read; if not, the write that uses them tells.
+    fn policies_and_certificates(&self) -> Vec<Link> {
+        let Intent::Create(declaration) = self.intent else { return Vec::new() };
+        let manifest = &declaration.manifest;
+        let configs = || self.live.clusters.iter().map(|cluster| &cluster.configs).chain([&manifest.configs]);
+        let armor = configs()
+            .flat_map(|configs| configs.backends.values())
+            .flat_map(|config| &config.security_policy);
+        let ssl =
+            configs().flat_map(|configs| configs.frontends.values()).flat_map(|config| &config.ssl_policy);
+        let named = (armor
+            .map(|name| ("securityPolicies", name))
+            .chain(ssl.map(|name| ("sslPolicies", name))))
+        .chain(
+            manifest.ingress.pre_shared_certificates.iter().map(|name| (Role::CERTIFICATE.collection, name)),
+        );
+        let links = named
+            .filter(|(_, name)| !name.is_empty())
+            .map(|(collection, name)| Link::global(&self.live.balancer.project, collection, name));
+        links.chain(self.live.attached_certificates()).collect()
+    }
+
+    fn dns_names(&self) -> BTreeSet<String> {
+        let status = self.live.status().unwrap_or_default();
+        let mut names = status.dns_names_made;
+        match self.intent {
+            Intent::Create(declaration) => names.extend(match &declaration.dns_name {
+                Setting::AsFound => status.dns_name,
+                Setting::Off => None,
+                Setting::On(name) => Some(name.clone()),
+            }),
+            Intent::Delete { .. } => {}
+            _ => names.clear(),
+        }
+        names
+    }
+
+    /// Group members, networks, and the firewall rules of Shared VPC hosts.
+    pub(super) async fn what_they_lead_to(&mut self, host: Option<String>, report: &mut Report) {
+        let (reader, live) = (self.reader(), &self.live);
+        let likely: BTreeSet<Link> =
+            live.clusters.iter().flat_map(|cluster| cluster.nodes_by_likely_group().into_keys()).collect();
+        // Where a cluster's group is missing, its VMs may be in one of another name.
+        let bare_zones: BTreeSet<_> =
+            likely.iter().filter(|link| live.missing.contains(link)).map(|link| &link.scope).collect();
+        let matters = |(link, group): &(&Link, &Value)| match likely.contains(link) {
+            true => group.text("description") == OUR_GROUP_DESCRIPTION,
+            false => bare_zones.contains(&link.scope),
+        };
+        let groups = live
+            .all(INSTANCE_GROUPS)
+            .filter(|_| self.attaches())
+            .filter(matters)
+            .map(|(link, _)| link.clone());
+        let networks = reader::networks(live);
+        let hosts = networks.iter().map(|network| network.project.clone()).chain(host);
+        let hosts =
+            hosts.filter(|project| project != reader.project && !self.session.skip_firewall).collect();
+        let might_be_legacy =
+            networks.iter().filter(|_| self.attaches() && self.may_use(BackendKind::Negs)).cloned();
+
+        let (members, firewalls, networks) = tokio::join!(
+            reader.members_of(groups.collect()),
+            reader.firewalls(hosts, Some(NAME_PATTERN)),
+            reader.each(might_be_legacy)
+        );
+        self.live.group_members = members.into_iter().filter_map(|members| report.take(members)).collect();
+        file_firewalls(&mut self.live, firewalls);
+        file_readings(&mut self.live, networks);
+    }
+}
