@@ -3,10 +3,14 @@
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use console::{Style, Term};
+use indicatif::ProgressBar;
 
 use crate::model::Environment;
+
+const REDRAW_AFTER: Duration = Duration::from_millis(100);
 
 /// What a command printed, and its exit status.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +23,8 @@ pub struct Captured {
 #[derive(Clone)]
 pub struct Console {
     captured: Option<Arc<Mutex<Captured>>>,
+    /// The live display, which makes way for whatever is printed.
+    live: Arc<Mutex<Option<ProgressBar>>>,
     pub stdout: Stream,
     pub stderr: Stream,
 }
@@ -84,13 +90,19 @@ impl Console {
     pub fn of_process(environment: &Environment) -> Self {
         Self {
             captured: None,
+            live: Arc::default(),
             stdout: Stream::of(io::stdout().is_terminal(), &Term::stdout(), environment),
             stderr: Stream::of(io::stderr().is_terminal(), &Term::stderr(), environment),
         }
     }
 
     pub fn capturing() -> Self {
-        Self { captured: Some(Arc::default()), stdout: Stream::default(), stderr: Stream::default() }
+        Self {
+            captured: Some(Arc::default()),
+            live: Arc::default(),
+            stdout: Stream::default(),
+            stderr: Stream::default(),
+        }
     }
 
     pub fn is_of_process(&self) -> bool {
@@ -105,11 +117,28 @@ impl Console {
         Captured { status, ..captured.unwrap_or_default() }
     }
 
+    /// Clears the live display, and shows this one in its place.
+    pub fn set_live(&self, bar: Option<ProgressBar>) {
+        let mut live = self.live.lock().unwrap_or_else(PoisonError::into_inner);
+        live.iter().for_each(ProgressBar::finish_and_clear);
+        bar.iter().for_each(|bar| bar.enable_steady_tick(REDRAW_AFTER));
+        *live = bar;
+    }
+
+    fn above_live<T>(&self, print: impl FnOnce() -> T) -> T {
+        match &*self.live.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(bar) => bar.suspend(print),
+            None => print(),
+        }
+    }
+
     /// Fails only if the result is lost without the reader wishing it, as on a full disk.
     pub fn out(&self, text: &str) -> io::Result<()> {
         let Some(captured) = &self.captured else {
-            let mut stdout = io::stdout().lock();
-            let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+            let written = self.above_live(|| {
+                let mut stdout = io::stdout().lock();
+                stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+            });
             return written.or_else(|error| {
                 if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }
             });
@@ -121,7 +150,7 @@ impl Console {
     pub fn err(&self, text: &str) {
         match &self.captured {
             Some(captured) => captured.lock().unwrap_or_else(PoisonError::into_inner).stderr.push_str(text),
-            None => drop(io::stderr().lock().write_all(text.as_bytes())),
+            None => drop(self.above_live(|| io::stderr().lock().write_all(text.as_bytes()))),
         }
     }
 }

@@ -14,6 +14,7 @@ mod table;
 
 use std::ffi::OsString;
 use std::future::pending;
+use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -98,17 +99,22 @@ async fn run(
             None => pending().await,
         }
     };
+    let (mut interruption, mut expiry) = (pin!(interruption), pin!(expiry));
     // Dropping the command starts nothing new. Operations that Google has accepted go on.
     let reply = tokio::select! {
         biased;
-        () = interruption => Reply { exit: Exit::Interrupted, ..cut_short("interrupted".into(), &context.journal) },
-        () = expiry => {
+        () = &mut interruption => Reply { exit: Exit::Interrupted, ..cut_short("interrupted".into(), &context.journal) },
+        () = &mut expiry => {
             cut_short(format!("timed out after {}", short_duration(context.globals.timeout.unwrap_or(Duration::ZERO))), &context.journal)
         }
         reply = Box::pin(command.run(&context)) => reply.unwrap_or_else(|failure| failure),
     };
     progress.finish();
-    reply.print(&command, &context)
+    let exit = reply.print(&command, &context);
+    if exit == Exit::Done && command.is_serving() {
+        futures::future::select(interruption, expiry).await;
+    }
+    exit
 }
 
 /// Tells what was in flight, and what was last seen of it.

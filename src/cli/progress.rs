@@ -23,7 +23,6 @@ pub struct Progress {
     is_verbose: bool,
     /// With when a pipe was last told what each one sees.
     running: Running,
-    live: Option<ProgressBar>,
 }
 
 fn lock(running: &Running) -> MutexGuard<'_, BTreeMap<usize, (Activity, Option<Instant>)>> {
@@ -38,28 +37,20 @@ impl Progress {
             let draw = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
                 out.write_str(&live_lines(&running, stream, width)).unwrap_or_default()
             };
-            let bar = ProgressBar::new_spinner()
-                .with_style(ProgressStyle::with_template("{running}").ok()?.with_key("running", draw));
-            bar.enable_steady_tick(Duration::from_millis(100));
-            Some(bar)
+            let style = ProgressStyle::with_template("{running}").ok()?.with_key("running", draw);
+            Some(ProgressBar::new_spinner().with_style(style))
         });
-        Self { console, is_verbose: verbosity > 0, running, live }
+        console.set_live(live);
+        Self { console, is_verbose: verbosity > 0, running }
     }
 
     pub fn finish(&self) {
-        self.live.iter().for_each(ProgressBar::finish_and_clear);
-    }
-
-    fn print(&self, text: &str) {
-        match &self.live {
-            Some(bar) => bar.suspend(|| self.console.err(text)),
-            None => self.console.err(text),
-        }
+        self.console.set_live(None);
     }
 
     fn line(&self, style: Style, word: &str, text: &str) {
         let stream = self.console.stderr;
-        self.print(&stream.wrap(&format!("{} ", stream.paint(style, word)), text, 2));
+        self.console.err(&stream.wrap(&format!("{} ", stream.paint(style, word)), text, 2));
     }
 
     fn running(&self, activity: &Activity) {
@@ -74,7 +65,7 @@ impl Progress {
         }
         drop(running);
         let is_worth_a_line = has_news || (is_new && (self.is_verbose || activity.verb != Verb::Read));
-        if self.live.is_none() && is_worth_a_line {
+        if self.console.stderr.width.is_none() && is_worth_a_line {
             self.line(Style::new(), words(activity.verb).0, &(what(activity) + &seen(activity)));
         }
     }
@@ -107,18 +98,21 @@ impl Listener for Progress {
 
     fn warned(&self, warning: &Problem) {
         self.line(Style::new().yellow().bold(), "Warning:", &warning.to_string());
-        warning.hint.iter().for_each(|hint| self.print(&super::reply::hint_lines(hint, self.console.stderr)));
+        warning
+            .hint
+            .iter()
+            .for_each(|hint| self.console.err(&super::reply::hint_lines(hint, self.console.stderr)));
     }
 
     fn noted(&self, note: &str) {
-        self.print(&self.console.stderr.wrap("", note, 2));
+        self.console.err(&self.console.stderr.wrap("", note, 2));
     }
 }
 
 /// For log lines, so that they do not tear the live display.
 impl io::Write for &Progress {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.print(&printable(&String::from_utf8_lossy(bytes)));
+        self.console.err(&printable(&String::from_utf8_lossy(bytes)));
         Ok(bytes.len())
     }
 

@@ -2,6 +2,7 @@
 
 mod backend_configs;
 mod create;
+mod demo;
 mod dns;
 mod docs;
 mod failures;

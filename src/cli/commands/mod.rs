@@ -3,12 +3,16 @@
 mod add_clusters;
 mod create;
 mod delete;
+mod demo;
 mod doctor;
 mod drain;
+mod example;
 mod get_status;
 mod list;
 mod migrate;
 mod remove_clusters;
+mod sandbox;
+mod traffic;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -52,6 +56,10 @@ pub enum Command {
     Migrate(migrate::Migrate),
     /// Find out why traffic is not served, layer by layer
     Doctor(doctor::Doctor),
+    /// Watch a migration in a simulated project; needs no credentials or network
+    Demo,
+    /// Serve a simulated project until Ctrl-C, to try commands and rehearse runbooks
+    Sandbox(sandbox::Serve),
     /// Print the version
     Version,
     /// Print a completion script for bash, elvish, fish, powershell or zsh
@@ -72,6 +80,8 @@ impl Command {
             Self::Undrain(command) => command.drain.run(command.capacity, context).await,
             Self::Migrate(command) => command.run(context).await,
             Self::Doctor(command) => command.run(context).await,
+            Self::Demo => demo::run(context).await,
+            Self::Sandbox(command) => command.run(context),
             Self::Version => {
                 let version = env!("CARGO_PKG_VERSION");
                 Ok(Reply::new(format!("Client version: {version}\n"), json!({"version": version})))
@@ -83,6 +93,11 @@ impl Command {
                 Ok(Reply::new(script.clone(), json!({"script": script})))
             }
         }
+    }
+
+    /// Whether it has started a server, which runs on after the reply is printed.
+    pub fn is_serving(&self) -> bool {
+        matches!(self, Self::Sandbox(command) if command.running.get().is_some())
     }
 
     pub fn balancer_name(&self) -> Option<&str> {

@@ -1,0 +1,130 @@
+//! `demo`: real commands move a simulated shop from an old cluster to a new one.
+
+use std::future::pending;
+use std::path::Path;
+
+use console::Style;
+use serde_json::{Value, json};
+
+use super::example::{self, INGRESS};
+use super::traffic::{Sample, Traffic};
+use crate::cli::Context;
+use crate::cli::args::Format;
+use crate::cli::console::Console;
+use crate::cli::reply::{Exit, Outcome, Reply};
+use crate::model::{Problem, UTILIZATION};
+use crate::sandbox::{FixtureError, Sandbox};
+
+const OLD: &str = "old";
+const NEW: &str = "new";
+/// The backend service of the old cluster's own GKE Ingress.
+const HOLDER: &str = "k8s-be-31742--legacy";
+const INGRESS_FILE: &str = "ingress.yaml";
+const BAR_WIDTH: usize = 30;
+
+struct Stage<'a> {
+    sandbox: &'a Sandbox,
+    directory: &'a Path,
+    /// `None` when the result is a document, which then holds what the commands printed.
+    console: Option<&'a Console>,
+}
+
+pub(super) async fn run(context: &Context) -> Outcome {
+    let sandbox = example::start(None)?;
+    furnish(&sandbox).map_err(Problem::from)?;
+    let write_files = || {
+        let directory = tempfile::tempdir()?;
+        std::fs::write(directory.path().join(INGRESS_FILE), INGRESS)?;
+        std::fs::write(directory.path().join("kubeconfig"), sandbox.kubeconfig(&[OLD, NEW]))?;
+        std::io::Result::Ok(directory)
+    };
+    let directory = write_files().map_err(|error| {
+        Problem::new(format!("a temporary directory cannot be written: {error}")).hint("Set TMPDIR.")
+    })?;
+    let console = (context.globals.output == Format::Text).then_some(&context.console);
+    let stage = Stage { sandbox: &sandbox, directory: directory.path(), console };
+
+    let (mut commands, mut traffic) = (Vec::new(), Traffic::default());
+    let ending = stage.play(&mut commands, &mut traffic).await;
+    let total = &traffic.total;
+    let lost = total.first_failure.as_ref().map(|reason| Problem::new(format!("a request failed: {reason}")));
+    let errors: Vec<Problem> = ending.err().into_iter().chain(lost).collect();
+    let text = format!(
+        "\n{} requests were traced from the migration on, and {} failed.\n",
+        total.requests, total.failed
+    ) + "`mci sandbox` serves such a project for your own commands.\n";
+    let exit = if errors.is_empty() { Exit::Done } else { Exit::Failed };
+    Ok(Reply { text, fields: json!({"commands": commands, "traffic": traffic}), errors, exit })
+}
+
+fn furnish(sandbox: &Sandbox) -> Result<(), FixtureError> {
+    [OLD, NEW].iter().try_for_each(|name| example::add_cluster(sandbox, name, &["us-east1-b"]))?;
+    let backend = |group| json!({"group": group, "balancingMode": UTILIZATION});
+    let backends: Value = sandbox.groups(OLD).into_iter().map(backend).collect();
+    sandbox.seed("backendServices", json!({"name": HOLDER, "backends": backends})).map(drop)
+}
+
+impl Stage<'_> {
+    async fn play(&self, commands: &mut Vec<Value>, traffic: &mut Traffic) -> Result<(), Problem> {
+        self.tell("Real commands, a simulated project: nothing here leaves this computer.");
+        self.tell(
+            "\n1. The cluster \"old\" has a GKE Ingress that holds its instance group in\n   \
+             UTILIZATION mode. kubemci always asks for RATE, which Google refuses.",
+        );
+        self.mci(&format!("create shop -i {INGRESS_FILE} --kubecontexts {OLD} --wait"), commands).await?;
+        // Healthy backends do not mean that every proxy knows of the new balancer.
+        tokio::time::sleep(example::LAG).await;
+        let rest = async {
+            self.tell("\n2. Move to the cluster \"new\" under a steady stream of traced requests.");
+            let migrate =
+                format!("migrate shop --from {OLD} --to {NEW} --steps 10,100 --max-rate 100 --hold 1s");
+            self.mci(&migrate, commands).await?;
+            self.tell("\n3. The old GKE Ingress is deleted, and its backend service with it.");
+            self.sandbox.remove(&format!("backendServices/{HOLDER}"))?;
+            self.mci(&format!("remove-clusters shop --kubecontexts {OLD}"), commands).await?;
+            self.mci("doctor shop --kubecontexts new", commands).await
+        };
+        tokio::select! {
+            ending = rest => ending,
+            never = traffic.flow(self.sandbox, |sample| self.show(sample)) => match never {},
+        }
+    }
+
+    /// Runs a command line with the sandbox's variables and no others.
+    async fn mci(&self, line: &str, commands: &mut Vec<Value>) -> Result<(), Problem> {
+        let line = format!("mci {line}");
+        self.print(Style::new().bold(), &format!("\n$ {line}"));
+        let word =
+            |word: &str| if word == INGRESS_FILE { self.directory.join(word).into() } else { word.into() };
+        let variables =
+            example::variables(self.sandbox, &self.directory.join("kubeconfig").to_string_lossy());
+        let console = self.console.cloned().unwrap_or_else(Console::capturing);
+        let args = line.split(' ').map(word).collect();
+        let exit =
+            Box::pin(crate::cli::run(args, variables.into_iter().collect(), console.clone(), pending()))
+                .await;
+        let run = console.captured(exit as u8);
+        commands
+            .push(json!({"command": line, "status": run.status, "stdout": run.stdout, "stderr": run.stderr}));
+        (exit == Exit::Done).then_some(()).ok_or_else(|| Problem::new(format!("`{line}` failed")))
+    }
+
+    fn show(&self, Sample { count, .. }: &Sample) {
+        let [old, new] = [OLD, NEW].map(|cluster| count.served.get(cluster).copied().unwrap_or(0));
+        let moved = (new * BAR_WIDTH).div_ceil(count.requests.max(1));
+        let bar = ".".repeat(BAR_WIDTH - moved) + &"#".repeat(moved);
+        let line = format!(">> requests: {OLD} {old:>3} [{bar}] {NEW} {new:>3}, failed {}", count.failed);
+        self.print(Style::new().magenta().bold(), &line);
+    }
+
+    fn tell(&self, text: &str) {
+        self.print(Style::new().cyan(), text);
+    }
+
+    /// If the output is lost, so is the closing line, which reports it.
+    fn print(&self, style: Style, text: &str) {
+        if let Some(console) = self.console {
+            drop(console.out(&(console.stdout.paint(style, text) + "\n")));
+        }
+    }
+}

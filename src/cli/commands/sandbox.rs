@@ -1,0 +1,137 @@
+//! `sandbox`.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{self, Path, PathBuf};
+use std::sync::OnceLock;
+
+use clap::{Args, value_parser};
+use serde_json::{Value, json};
+
+use super::example::{self, HOST, INGRESS};
+use crate::cli::Context;
+use crate::cli::console::printable;
+use crate::cli::reply::{Outcome, Reply};
+use crate::model::{Problem, shell_word, short_hash};
+use crate::sandbox::{FixtureError, KeyPair, Sandbox};
+
+const CLUSTERS: [(&str, &[&str]); 3] = [
+    ("eu", &["europe-west1-b", "europe-west1-c"]),
+    ("us-blue", &["us-east1-b", "us-east1-c"]),
+    ("us-green", &["us-east1-b", "us-east1-c"]),
+];
+/// The Ingress uses the first, and the second is there to rotate to.
+const SECRETS: [&str; 2] = ["shop-tls-1", "shop-tls-2"];
+
+#[derive(Args)]
+pub struct Serve {
+    /// Where to write ingress.yaml, kubeconfig and env.sh; a file of yours is never replaced
+    #[arg(long, default_value = "mci-sandbox")]
+    dir: PathBuf,
+    /// The loopback port of the APIs; the balancers' front end takes the next [default: any free ones]
+    #[arg(long, value_parser = value_parser!(u16).range(1..65535), value_name = "N")]
+    port: Option<u16>,
+    /// It serves for as long as the command lives.
+    #[arg(skip)]
+    pub running: OnceLock<Sandbox>,
+}
+
+impl Serve {
+    pub(super) fn run(&self, context: &Context) -> Outcome {
+        let directory = path::absolute(&self.dir).map_err(|error| unwritable(&self.dir, &error))?;
+        let Some(directory) =
+            directory.to_str().filter(|text| !text.contains([':', '\n']) && printable(text) == *text)
+        else {
+            let problem = Problem::new(format!("{directory:?} cannot be part of KUBECONFIG"));
+            return Err(Reply::bad_usage(problem.hint("Give a --dir with no colon or control character.")));
+        };
+        let [ingress, kubeconfig, script] = ["ingress.yaml", "kubeconfig", "env.sh"]
+            .map(|name| format!("{}/{name}", directory.trim_end_matches('/')));
+        let sandbox = example::start(self.port)?;
+        furnish(&sandbox).map_err(Problem::from)?;
+
+        let names = CLUSTERS.map(|(name, _)| name);
+        let mut variables = example::variables(&sandbox, &kubeconfig);
+        variables
+            .extend([("SANDBOX".into(), sandbox.url() + "/sandbox"), ("FRONT".into(), sandbox.front_url())]);
+        let exports: String =
+            variables.iter().map(|(name, value)| format!("export {name}={}\n", shell_word(value))).collect();
+        fs::create_dir_all(directory).map_err(|error| unwritable(&self.dir, &error))?;
+        replace_own(&[(&kubeconfig, &sandbox.kubeconfig(&names)), (&script, &exports)])?;
+        match create(&ingress, &format!("{INGRESS}  tls:\n    - secretName: {}\n", SECRETS[0])) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                context.journal.note(format!("{ingress} is there already, and stays as it is."));
+            }
+            written => written.map_err(|error| unwritable(Path::new(&ingress), &error))?,
+        }
+
+        let fields = json!({
+            "url": sandbox.url(), "front_url": sandbox.front_url(), "clusters": names,
+            "environment": variables.into_iter().collect::<Value>(),
+            "files": {"ingress": ingress, "kubeconfig": kubeconfig, "environment": script},
+        });
+        context.console.err(&guide(directory));
+        self.running.get_or_init(|| sandbox);
+        Ok(Reply::new(exports, fields))
+    }
+}
+
+fn furnish(sandbox: &Sandbox) -> Result<(), FixtureError> {
+    CLUSTERS.iter().try_for_each(|(name, zones)| example::add_cluster(sandbox, name, zones))?;
+    for secret in SECRETS {
+        let pair = KeyPair::generate(&[HOST])?;
+        for (cluster, _) in CLUSTERS {
+            sandbox.add_tls_secret(cluster, "default", secret, &pair)?;
+        }
+    }
+    Ok(())
+}
+
+fn guide(directory: &str) -> String {
+    format!(
+        "A simulated project with the clusters eu, us-blue and us-green is running.\n\
+         Ctrl-C stops it, and nothing is kept. In another terminal:\n\
+         \n  cd {} && . ./env.sh\
+         \n  mci create shop -i ingress.yaml --kubecontexts eu,us-blue --wait\
+         \n  curl $FRONT                                       # which cluster answers?\
+         \n  curl $FRONT -H 'X-Client-Region: europe-west1'    # and for a user there?\
+         \n  curl $SANDBOX/trace                               # every answer's share\
+         \n  curl -X POST $SANDBOX/clusters/eu/unhealthy       # or /healthy\
+         \n  curl -X DELETE $SANDBOX/clusters/eu\n\
+         \nenv.sh holds these variables:\n\n",
+        shell_word(directory)
+    )
+}
+
+/// The first line of a file that may be replaced. The checksum tells whether anyone has changed it.
+fn mark(text: &str) -> String {
+    format!("# Written by `mci sandbox`, which replaces it unless it is changed ({}).", short_hash(text, 8))
+}
+
+/// Writes none of the files if one is the user's.
+fn replace_own(files: &[(&str, &str)]) -> Result<(), Problem> {
+    let is_own = |path: &str| {
+        Path::new(path).is_file()
+            && fs::read_to_string(path)
+                .is_ok_and(|found| found.split_once('\n').is_some_and(|(first, rest)| first == mark(rest)))
+    };
+    let present: Vec<&str> =
+        files.iter().map(|(path, _)| *path).filter(|path| fs::symlink_metadata(path).is_ok()).collect();
+    if let Some(path) = present.iter().find(|path| !is_own(path)) {
+        let problem = Problem::new(format!("{path} is not as `mci sandbox` wrote it, so it is not replaced"));
+        return Err(problem.hint("Move it away, or choose another --dir."));
+    }
+    files.iter().try_for_each(|(path, text)| {
+        let removed = if present.contains(path) { fs::remove_file(path) } else { Ok(()) };
+        let written = removed.and_then(|()| create(path, &format!("{}\n{text}", mark(text))));
+        written.map_err(|error| unwritable(Path::new(path), &error))
+    })
+}
+
+fn create(path: &str, text: &str) -> io::Result<()> {
+    File::create_new(path)?.write_all(text.as_bytes())
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Problem {
+    Problem::new(format!("{} cannot be written: {error}", path.display())).hint("Choose another --dir.")
+}
