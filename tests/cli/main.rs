@@ -1,6 +1,7 @@
 //! The real binary against the sandbox. One test binary, because linking is slow.
 
 mod backend_configs;
+mod crashes;
 mod create;
 mod demo;
 mod dns;
@@ -11,6 +12,7 @@ mod ingress_copies;
 mod modes;
 mod negs;
 mod output;
+mod processes;
 mod removal;
 mod shared_vpc;
 mod structure;
