@@ -38,7 +38,7 @@ impl Fault<'_> {
             (&["QUOTA_EXCEEDED", "IP_IN_USE_BY_ANOTHER_RESOURCE"], Final(Other)),
             (&["RESOURCE_IN_USE_BY_ANOTHER_RESOURCE"], Final(InUse)),
             (&["CONDITION_NOT_MET"], Final(Conflict)),
-            (&["ALREADY_EXISTS", "RESOURCE_ALREADY_EXISTS"], Final(AlreadyExists)),
+            (&["ALREADY_EXISTS", "RESOURCE_ALREADY_EXISTS", "MEMBER_ALREADY_EXISTS"], Final(AlreadyExists)),
             (&["NOT_FOUND", "RESOURCE_NOT_FOUND"], Final(NotFound)),
         ];
         match (BY_CODE.iter().find(|(codes, _)| self.is(codes)), self.status) {

@@ -66,6 +66,11 @@ impl Google {
             if *write == ComputeWrite::Delete && error.is_absence_of(link) {
                 return Ok(Vec::new());
             }
+            // Someone else is changing the resource, and no fingerprint would stop us from undoing that.
+            let is_unguarded = matches!(write, ComputeWrite::Patch(body) if body["fingerprint"].is_null());
+            if is_unguarded && error.cause == Cause::NotReady {
+                return Err(Error { cause: Cause::Final(super::ErrorKind::Conflict), ..error });
+            }
             let Some(delay) = retry.delay_after(&error) else {
                 return Err(error.needing(&permission(link, write), &link.path()));
             };
