@@ -279,7 +279,11 @@ fn request(
 async fn exchange(client: &Client, request: Request<Body>) -> Result<Answer, String> {
     let (head, body) = within(ANSWER_DEADLINE, client.send(request)).await?.into_parts();
     let retry_after = head.headers.get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-    let body = within(BODY_DEADLINE, body.collect_bytes()).await?.into();
+    let body: Vec<u8> = within(BODY_DEADLINE, body.collect_bytes()).await?.into();
+    // Something on the way answered, so a write has not succeeded.
+    if head.status.is_success() && !body.trim_ascii_start().starts_with(b"{") {
+        return Err(format!("the answer, {}, is not JSON", head.status));
+    }
     Ok(Answer { status: head.status, retry_after: retry_after.map(Duration::from_secs), body })
 }
 

@@ -50,7 +50,7 @@ fn fresh(backend: &BackendSpec, live: &Live) -> Value {
         .as_ref()
         .and_then(|link| live.health_check_of(live.get(link)?))
         .map(|(_, check)| check);
-    let tuned = elder
+    let tuned = (elder.or_else(|| live.get(backend.health_check.as_ref()?)))
         .map(|check| TIMINGS.map(|field| check[field].as_u64().unwrap_or(1)))
         .filter(|found| *found != KUBEMCI_TIMINGS);
     let mut fields: Value = TIMINGS.into_iter().zip(tuned.unwrap_or(OUR_TIMINGS)).collect();

@@ -38,6 +38,11 @@ pub fn steps(
 
     let mut left = joined.clone();
     for (&port, users) in left.users.iter_mut().filter(|(port, _)| !ports.contains(port)) {
+        // While a user could be hiding, our record stays, so that a later run can still let go.
+        let groups = service.neg_status.groups(&live.balancer.project, port);
+        if users.len() == 1 && groups.iter().any(|group| live.blind_spot(group).is_some()) {
+            continue;
+        }
         if users.remove(&us) && users.is_empty() && !has_other_user(service, port, live) {
             left.request.merge(&json!({"exposed_ports": {port.to_string(): null}}));
         }
@@ -64,11 +69,13 @@ pub fn steps(
     (step(Phase::Build, &found, &joined), step(Phase::Record, &joined, &left))
 }
 
-/// A backend service that is not ours uses the port's NEGs, or might unseen.
+/// A backend service that is not ours uses the port's NEGs.
 fn has_other_user(service: &Service, port: u16, live: &Live) -> bool {
-    service.neg_status.groups(&live.balancer.project, port).iter().any(|group| {
-        live.blind_spot(group).is_some() || live.uses_of(group).iter().any(|user| !live.owns(&user.service))
-    })
+    service
+        .neg_status
+        .groups(&live.balancer.project, port)
+        .iter()
+        .any(|group| live.uses_of(group).iter().any(|user| !live.owns(&user.service)))
 }
 
 impl Annotations {

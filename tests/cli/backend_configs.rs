@@ -1,6 +1,6 @@
 //! BackendConfig: plain settings, IAP and Cloud Armor.
 
-use mci::sandbox::{Denial, Port, Service};
+use mci::sandbox::{Denial, Landing, Port, Service};
 use serde_json::{Value, json};
 
 use crate::world::{CREATE, UPDATE, World, http, ingress};
@@ -13,6 +13,11 @@ pub fn configured(name: &str) -> Service {
 
 pub fn backend_config(name: &str, spec: Value) -> Value {
     json!({"apiVersion": "cloud.google.com/v1", "kind": "BackendConfig", "metadata": {"name": name, "namespace": "default"}, "spec": spec})
+}
+
+fn landings_in_admin(world: &World) -> Vec<Landing> {
+    let landings = world.sandbox.observations().into_iter().flat_map(|seen| seen.landings);
+    landings.filter(|at| at.service == "admin").collect()
 }
 
 impl World {
@@ -134,13 +139,7 @@ fn a_denial_ends_the_run_and_no_route_leads_to_the_unprotected_backend() {
             }
             world.sandbox.clear_faults();
             world.converge(UPDATE);
-            let landings: Vec<_> = world
-                .sandbox
-                .observations()
-                .into_iter()
-                .flat_map(|seen| seen.landings)
-                .filter(|at| at.service == "admin")
-                .collect();
+            let landings = landings_in_admin(&world);
             assert!(!landings.is_empty() && landings.iter().all(|at| at.is_protected()));
         }
     }
@@ -169,13 +168,7 @@ fn iap_that_is_denied_never_lets_a_new_route_through() {
             .never_shows(CLIENT_SECRET);
         world.sandbox.clear_faults();
         world.converge(UPDATE);
-        let landings: Vec<_> = world
-            .sandbox
-            .observations()
-            .into_iter()
-            .flat_map(|seen| seen.landings)
-            .filter(|at| at.service == "admin")
-            .collect();
+        let landings = landings_in_admin(&world);
         assert!(!landings.is_empty() && landings.iter().all(|at| at.iap));
     }
 }

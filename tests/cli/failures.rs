@@ -159,6 +159,15 @@ fn passing_faults_are_outlasted_and_warnings_are_kept() {
 }
 
 #[test]
+fn a_login_page_in_answer_to_a_cluster_write_is_no_success() {
+    let world = World::new();
+    world.sandbox.inject(Fault::new(Effect::NotJson(200)).cluster("us").writes());
+    world.run(CREATE).exits(1).says(&["cluster us", "is not JSON"]);
+    world.sandbox.clear_faults();
+    world.converge(CREATE);
+}
+
+#[test]
 fn a_strangers_resource_under_our_name_is_never_touched() {
     let world = World::new();
     let stranger =

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mci::sandbox::{Cluster, Port, Service};
+use mci::sandbox::{Cluster, Effect, Fault, Port, Service};
 use serde_json::{Value, json};
 
 use crate::world::{CREATE, World, http, ingress};
@@ -77,6 +77,24 @@ fn the_annotation_is_merged_and_only_unused_entries_of_ours_are_removed() {
     world.assert_clean();
     assert_eq!([annotation(&world, "eu"), annotation(&world, "us")], theirs[..2]);
     assert_eq!(annotation(&world, "asia"), json!({"ingress": true, "exposed_ports": {"80": {}}}));
+}
+
+#[test]
+fn an_entry_that_may_have_an_unseen_user_stays_ours_until_a_later_run() {
+    let world = World::new();
+    world.deploy(&Service::new("web").kind("ClusterIP"));
+    world.converge(CREATE);
+    world.sandbox.inject(Fault::new(Effect::Unreachable("regions/europe-west1".into())));
+    world
+        .ok("delete app -k kubeconfig")
+        .says(&["could not list the backend services in regions/europe-west1"]);
+    assert_eq!(
+        [annotation(&world, "eu"), annotation(&world, "us")],
+        [json!({"exposed_ports": {"80": {}}}), Value::Null]
+    );
+    world.sandbox.clear_faults();
+    world.ok("delete app -k kubeconfig -i ingress.yaml");
+    world.assert_clean();
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::reader::{BACK, FRONT, Reader, file_firewalls, file_listings, file_rea
 use super::{Session, State};
 use crate::cluster::{Cluster, Needs};
 use crate::model::{
-    BackendKind, Intent, Json, Link, Live, NAME_PATTERN, ObjectName, Problem, Report, Role, Verb,
+    BackendKind, Intent, Json, Link, Live, NAME_PATTERN, ObjectName, Problem, Report, Role, Verb, listed,
 };
 
 /// For reads that may be aimed at a region that is down, and that the command can do without.
@@ -141,7 +141,13 @@ impl<'a> Observer<'a> {
         match file_uses(&mut self.live, uses) {
             Err(problem) if self.attaches() && uses_groups => report.error(problem),
             Err(problem) => report.warn(leftovers(problem)),
-            Ok(()) => {}
+            Ok(()) if self.live.unreachable_scopes.is_empty() => {}
+            Ok(()) => {
+                let scopes = listed(&self.live.unreachable_scopes);
+                report.warn(leftovers(Problem::new(format!(
+                    "Google could not list the backend services in {scopes}"
+                ))));
+            }
         }
         match groups {
             Err(problem) if uses_groups => report.warn(leftovers(problem)),
