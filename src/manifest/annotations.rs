@@ -29,14 +29,14 @@ pub enum Effect {
     Refused(&'static str),
 }
 
-const ON_SERVICE: Effect = Warned("put it on the Service");
+const ON_SERVICE: Effect = Warned("Put it on the Service.");
 const ACME: Effect = Warned(
-    "challenge paths that cert-manager or kube-lego adds inside a cluster do not reach this load balancer; \
-     use DNS-01 or a ManagedCertificate",
+    "Challenge paths that cert-manager or kube-lego adds inside a cluster do not reach this load balancer; \
+     use DNS-01 or a ManagedCertificate.",
 );
-const TIMEOUT: Effect = Warned("a BackendConfig's timeoutSec sets the timeout");
-const REDIRECT: Effect = Warned("a FrontendConfig's redirectToHttps redirects HTTP to HTTPS");
-const ACCESS: Effect = Warned("it restricts nobody here; a BackendConfig's securityPolicy or iap does");
+const TIMEOUT: Effect = Warned("A BackendConfig's timeoutSec sets the timeout.");
+const REDIRECT: Effect = Warned("A FrontendConfig's redirectToHttps redirects HTTP to HTTPS.");
+const ACCESS: Effect = Warned("It restricts nobody here; a BackendConfig's securityPolicy or iap does.");
 
 /// The first match counts. `*` at either end stands for any text.
 pub const INGRESS_ANNOTATIONS: &[(&str, Effect)] = &[
@@ -51,7 +51,7 @@ pub const INGRESS_ANNOTATIONS: &[(&str, Effect)] = &[
     ("networking.gke.io/frontend-config", Applied(Setting::FrontendConfig)),
     (
         "kubernetes.io/ingress.regional-static-ip-name",
-        Refused("mci makes global load balancers; use kubernetes.io/ingress.global-static-ip-name"),
+        Refused("Use kubernetes.io/ingress.global-static-ip-name: mci makes only global load balancers."),
     ),
     ("kubectl.kubernetes.io/*", Dropped),
     ("ingress.gcp.kubernetes.io/instance-groups", Dropped),
@@ -80,7 +80,7 @@ pub const INGRESS_ANNOTATIONS: &[(&str, Effect)] = &[
     ("*ssl-redirect", REDIRECT),
     ("*source-range", ACCESS),
     ("*/auth-*", ACCESS),
-    ("*", Warned("it is only copied to the clusters; remove it if nothing there reads it")),
+    ("*", Warned("It is only copied to the clusters; remove it if nothing there reads it.")),
 ];
 
 fn matches(pattern: &str, key: &str) -> bool {
@@ -118,7 +118,7 @@ impl<'a> Annotations<'a> {
                 Applied(setting) => sorted.applied.push((setting, pattern, field.clone())),
                 Copied => {}
                 Warned(hint) => match misspelt(key) {
-                    Some(meant) => field.error("is not a known annotation", format!("did you mean {meant}?")),
+                    Some(meant) => field.error("is not a known annotation", format!("Did you mean {meant}?")),
                     // The value is not shown: other controllers' annotations can hold credentials.
                     None => field.warn("has no effect on this load balancer", hint),
                 },
@@ -145,7 +145,7 @@ impl<'a> Annotations<'a> {
         let mut values = spellings.filter_map(|(_, key, field)| Some((key, field, read(field)?)));
         let (first_key, _, first) = values.next()?;
         for (_, field, _) in values.filter(|(key, _, value)| *key != first_key && *value != first) {
-            field.error(format!("disagrees with {first_key}"), "keep one of the two");
+            field.error(format!("disagrees with {first_key}"), "Keep one of the two.");
         }
         Some(first)
     }

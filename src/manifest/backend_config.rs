@@ -18,7 +18,7 @@ const HEADERS: Shape = List(&Text(&HEADER), 16);
 const WORDS: Shape = List(&Text(&TEXT), usize::MAX);
 const HEADER: Syntax = Syntax {
     noun: "a header",
-    hint: "write \"Name:value\", in quotes",
+    hint: "Write \"Name:value\", in quotes.",
     // Google's own variables are in braces, and doubled braces are its escape.
     accepts: |text| {
         let is_name = |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_graphic());
@@ -30,7 +30,7 @@ const HEADER: Syntax = Syntax {
 };
 const REQUEST_PATH: Syntax = Syntax {
     noun: "a request path",
-    hint: "start it with /, and percent-encode spaces",
+    hint: "Start it with /, and percent-encode spaces.",
     accepts: |text| {
         text.starts_with('/') && text.bytes().all(|byte| byte.is_ascii_graphic()) && !is_unrendered(text)
     },
@@ -67,7 +67,7 @@ pub const FIELDS: &[Row] = &[
     Row("cdn.serveWhileStale", Integer(0, 604_800), Sets("cdnPolicy.serveWhileStale")),
     Row("cdn.signedUrlCacheMaxAgeSec", Int64, Sets("cdnPolicy.signedUrlCacheMaxAgeSec")),
     Row("cdn.bypassCacheOnRequestHeaders", List(&Record(&[("headerName", Text(&TEXT))]), 5), Sets("cdnPolicy.bypassCacheOnRequestHeaders")),
-    Row("cdn.signedUrlKeys", Unsupported("remove it, and add the keys with gcloud compute backend-services add-signed-url-key"), Read),
+    Row("cdn.signedUrlKeys", Unsupported("Remove it, and add the keys with `gcloud compute backend-services add-signed-url-key`."), Read),
     Row("healthCheck.type", OneOf(PROTOCOLS), Read),
     Row("healthCheck.requestPath", Text(&REQUEST_PATH), Read),
     Row("healthCheck.port", Integer(1, 65_535), Read),
@@ -106,16 +106,16 @@ fn iap(spec: &Declared) -> Option<Iap> {
     }
     if spec.get("cdn.enabled") == Some(true) {
         spec.field("cdn.enabled")
-            .error("iap and cdn cannot be enabled at the same time", "turn one of them off");
+            .error("iap and cdn cannot be enabled at the same time", "Turn one of them off.");
     }
     let credentials = spec.field("iap.oauthclientCredentials");
     let [name, id, secret] = ["secretName", "clientID", "clientSecret"];
     if credentials.get(id).is_present() || credentials.get(secret).is_present() {
         if credentials.get(name).is_present() {
-            credentials.warn("clientID and clientSecret have no effect beside secretName", "remove them");
+            credentials.warn("clientID and clientSecret have no effect beside secretName", "Remove them.");
         } else {
             for key in [id, secret] {
-                credentials.required(key, "give both clientID and clientSecret, or secretName");
+                credentials.required(key, "Give both clientID and clientSecret, or secretName.");
             }
         }
     }
@@ -146,7 +146,7 @@ fn complete_cache_key(spec: &mut Declared) {
         }
     }
     if lists.iter().all(|path| spec.get::<Vec<String>>(path).is_some()) {
-        policy.error("has both queryStringBlacklist and queryStringWhitelist", "keep one of the two");
+        policy.error("has both queryStringBlacklist and queryStringWhitelist", "Keep one of the two.");
     }
 }
 
@@ -176,7 +176,7 @@ fn clear(spec: &mut Declared, path: &'static str, when: &str) {
 fn warn_if_declared(spec: &Declared, path: &str, when: &str) {
     let field = spec.field(path);
     if field.is_present() {
-        field.warn(format!("has no effect {when}"), "remove it");
+        field.warn(format!("has no effect {when}"), "Remove it.");
     }
 }
 
@@ -185,6 +185,6 @@ fn at_most(spec: &Declared, path: &str, limit_path: &str) {
         spec.get::<u32>(path).zip(spec.get(limit_path)).filter(|(value, limit)| value > limit)
     {
         spec.field(path)
-            .error(format!("{value} is more than {limit_path}, {limit}"), "lower it, or raise the other");
+            .error(format!("{value} is more than {limit_path}, {limit}"), "Lower it, or raise the other.");
     }
 }

@@ -55,17 +55,17 @@ pub fn choose<'a>(
         ([only], _) => return Some(only),
         ([], Some(wanted)) if !all.is_empty() => {
             Problem::new(format!("no Ingress is named {}; there are: {}", quoted(wanted), names(&all)))
-                .hint("give one of those to --ingress-name")
+                .hint("Give one of those to --ingress-name.")
         }
         ([], _) => Problem::new("there is no Ingress or MultiClusterIngress in it")
-            .hint("give --ingress the file that holds the Ingress"),
+            .hint("Give --ingress the file that holds the Ingress."),
         ([first, others @ ..], _) if others.iter().all(|other| full_name(other) == full_name(first)) => {
             others.iter().for_each(|other| repeated(other, first));
             return None;
         }
         ([first, ..], _) => Problem::new(format!("it has {} Ingresses: {}", chosen.len(), names(&chosen)))
             .hint(format!(
-                "choose one, such as with --ingress-name {}",
+                "Choose one, such as with `--ingress-name {}`.",
                 shell_word(&shown(&full_name(first)))
             )),
     };
@@ -87,7 +87,7 @@ pub fn ingress_name(ingress: &Object, selection: &Selection) -> Option<ObjectNam
                 format!(
                     "the namespace from the provided ingress \"{namespace}\" does not match the namespace \"{given}\""
                 ),
-                format!("pass --namespace={namespace}, or leave the flag out"),
+                format!("Pass --namespace={namespace}, or leave the flag out."),
             );
             None
         }
@@ -166,7 +166,7 @@ impl<'a> Bundle<'a> {
         {
             object.root.warn(
                 format!("{kind} {} is unused: the Ingress does not name it", shown(&name.to_string())),
-                "name it in an annotation of the Ingress, and keep both in one namespace",
+                "Name it in an annotation of the Ingress, and keep both in one namespace.",
             );
         }
         self.used(kind, |name| names.contains(name), read)
@@ -216,7 +216,7 @@ impl<'a> Bundle<'a> {
                 Ok(config) => drop(configs.insert(name, config)),
                 Err(fault) => object.root.warn(
                     format!("BackendConfig {} is skipped ({fault})", shown(&name.to_string())),
-                    "no backend of this Ingress names it in the file; mend it if one is meant to",
+                    "No backend of this Ingress names it in the file; mend it if one is meant to.",
                 ),
             }
         }
@@ -231,5 +231,5 @@ fn repeated(object: &Object, first: &Object) {
         first.kind,
         first.root.node.line
     );
-    object.metadata("name").error(message, "keep one of the two");
+    object.metadata("name").error(message, "Keep one of the two.");
 }

@@ -163,8 +163,8 @@ impl Field<'_> {
 
     pub fn unknown(&self, key: &str, known: &[&str]) {
         let hint = match closest(key, known.iter().copied()) {
-            Some(meant) => format!("did you mean {meant}?"),
-            None => format!("check its indentation; the fields here are {}", listed(known)),
+            Some(meant) => format!("Did you mean {meant}?"),
+            None => format!("Check its indentation; the fields here are {}.", listed(known)),
         };
         self.error("is not a known field", hint);
     }
@@ -179,7 +179,7 @@ impl Field<'_> {
                     if let Some(line) = lines.insert(key, field.node.line) {
                         field.error(
                             format!("is a duplicate of the key on line {line}"),
-                            "keep one of the two",
+                            "Keep one of the two.",
                         );
                     }
                     field.check_repeats();
@@ -217,7 +217,7 @@ impl Field<'_> {
             ("0" | "f" | "F" | "false" | "False" | "FALSE", _) => Some(false),
             (_, "y" | "yes" | "on") if is_plain => Some(true),
             (_, "n" | "no" | "off") if is_plain => Some(false),
-            _ => self.reject(text, "is not a boolean", "write true or false"),
+            _ => self.reject(text, "is not a boolean", "Write true or false."),
         }
     }
 
@@ -226,7 +226,7 @@ impl Field<'_> {
         // kubectl would read a leading zero as octal.
         let number = text.parse().ok().filter(|number| range.contains(number) && number.to_string() == text);
         number.or_else(|| {
-            let hint = format!("write a whole number from {} to {}", range.start(), range.end());
+            let hint = format!("Write a whole number from {} to {}.", range.start(), range.end());
             self.reject(text, "is not a number in range", hint)
         })
     }
@@ -235,7 +235,7 @@ impl Field<'_> {
         let text = self.text()?;
         choices.iter().copied().find(|choice| *choice == text).or_else(|| {
             let hint = closest(text, choices.iter().copied())
-                .map_or_else(|| "write one of those".to_owned(), |meant| format!("did you mean {meant}?"));
+                .map_or_else(|| "Write one of those.".to_owned(), |meant| format!("Did you mean {meant}?"));
             self.error(format!("{} is not one of {}", self.quote(text), listed(choices)), hint);
             None
         })
@@ -270,7 +270,7 @@ impl Field<'_> {
     }
 
     fn wrong_type(&self, wanted: &str) {
-        let hint = "check its indentation, dashes and quotes";
+        let hint = "Check its indentation, dashes and quotes.";
         match &self.node.data {
             Data::Null => {}
             Data::Template => self.error("is an unrendered template", RENDER_HINT),

@@ -22,7 +22,7 @@ pub const CERTIFICATE_FIELDS: &[Row] = &[Row("domains", List(&Text(&DOMAIN), 100
 
 const DOMAIN: Syntax = Syntax {
     noun: "a domain that Google can certify",
-    hint: "write a full DNS name of up to 63 characters, with no wildcard",
+    hint: "Write a full DNS name of up to 63 characters, with no wildcard.",
     accepts: |text| {
         let domain = plain_domain(text);
         let is_name = is_subdomain(&domain) && (HOST.accepts)(&domain) && domain.contains('.');
@@ -47,7 +47,7 @@ pub fn read_certificate(object: &Object) -> ManagedCertificate {
     let spec = Declared::read(object.root.get("spec"), CERTIFICATE_FIELDS);
     let field = spec.field("domains");
     if field.items().len() == 0 {
-        field.error("lists no domain", "list the names that the certificate is for");
+        field.error("lists no domain", "List the names that the certificate is for.");
     }
     let (declared, mut seen) = (spec.get::<Vec<String>>("domains").unwrap_or_default(), HashSet::new());
     let domains = declared.iter().map(|text| plain_domain(text)).filter(|domain| seen.insert(domain.clone()));

@@ -58,10 +58,10 @@ fn check_class(field: &Field) {
     let Some(class) = field.text().map(str::trim) else { return };
     let hint = match class {
         "" | "gce" | "gce-multi-cluster" | INGRESS_CLASS => return,
-        "gce-internal" => "it asks for an internal load balancer, and mci makes only public, global ones",
-        "gce-regional-external" => "it asks for a regional load balancer, and mci makes only global ones",
-        _ if placeholder(class).is_some() => "it looks like a placeholder; put the real class there",
-        _ => "this Ingress is written for another controller; change or remove the class",
+        "gce-internal" => "It asks for an internal load balancer, and mci makes only public, global ones.",
+        "gce-regional-external" => "It asks for a regional load balancer, and mci makes only global ones.",
+        _ if placeholder(class).is_some() => "It looks like a placeholder; put the real class there.",
+        _ => "This Ingress is written for another controller; change or remove the class.",
     };
     field.error(
         format!("ingress class is {}, must be gce-multi-cluster, gce or {INGRESS_CLASS}", shown(class)),
@@ -81,7 +81,7 @@ fn names(field: &Field, syntax: &Syntax) -> Option<Vec<String>> {
     let parts = field.text()?.split(',').map(str::trim).filter(|part| !part.is_empty() && seen.insert(*part));
     let names: Vec<&str> = parts.collect();
     if names.is_empty() {
-        return field.reject(field.text()?, "names nothing", "give names separated by commas, or remove it");
+        return field.reject(field.text()?, "names nothing", "Give names separated by commas, or remove it.");
     }
     Some(names.into_iter().filter_map(|name| field.check(name, syntax)).collect())
 }
@@ -98,7 +98,7 @@ fn tls(entries: &Field, annotations: &Annotations, allow_http: bool) -> Vec<Tls>
     let has_certificate = annotations.has(Setting::PreSharedCertificates)
         || annotations.has(Setting::ManagedCertificates)
         || entries.items().any(|entry| !entry.get("secretName").is_blank());
-    let hint = "name a Secret in spec.tls, a pre-shared certificate or a ManagedCertificate";
+    let hint = "Name a Secret in spec.tls, a pre-shared certificate or a ManagedCertificate.";
     if let Some(field) = annotations.field(Setting::AllowHttp).filter(|_| !allow_http && !has_certificate) {
         field.error("turns HTTP off, and there is no certificate for HTTPS", hint);
     }
@@ -109,7 +109,7 @@ fn tls(entries: &Field, annotations: &Annotations, allow_http: bool) -> Vec<Tls>
         match (secret.is_blank(), has_certificate) {
             (false, _) => return Some(Tls { secret: secret.parse(&OBJECT_NAME)?, hosts }),
             (true, true) => {
-                entry.warn("has no secretName, and so no effect", "name a Secret, or remove the entry")
+                entry.warn("has no secretName, and so no effect", "Name a Secret, or remove the entry.")
             }
             (true, false) => entry.error("has no secretName, and there is no other certificate", hint),
         }

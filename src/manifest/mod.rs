@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 
 pub use bundle::Selection;
 pub use names::parse_address;
-pub use text::{MAX_FILE_BYTES, decode, yaml_options};
+pub use text::{MAX_FILE_BYTES, decode, pasting_trace, yaml_options};
 
 use crate::model::{
     BackendConfig, FrontendConfig, Ingress, ManagedCertificate, Manifest, ObjectName, PortSettings, Problem,

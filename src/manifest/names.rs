@@ -8,7 +8,7 @@ use regex::RegexSet;
 use crate::model::{AddressRef, Link, Problem, Scope};
 
 pub const RENDER_HINT: &str =
-    "put the real value there, or render the file first (envsubst, helm template, kustomize build)";
+    "Put the real value there, or render the file first (envsubst, helm template, kustomize build).";
 const MAX_SHOWN_CHARS: usize = 100;
 
 /// One kind of text.
@@ -20,36 +20,36 @@ pub struct Syntax {
 
 pub const OBJECT_NAME: Syntax = Syntax {
     noun: "a Kubernetes name",
-    hint: "use up to 253 lower-case letters, digits, hyphens and dots",
+    hint: "Use up to 253 lower-case letters, digits, hyphens and dots.",
     accepts: is_subdomain,
 };
-const LABEL_HINT: &str = "use up to 63 lower-case letters, digits and hyphens";
+const LABEL_HINT: &str = "Use up to 63 lower-case letters, digits and hyphens.";
 pub const NAMESPACE: Syntax = Syntax { noun: "a namespace", hint: LABEL_HINT, accepts: is_label };
 pub const SERVICE_NAME: Syntax = Syntax { noun: "a Service name", hint: LABEL_HINT, accepts: is_label };
 pub const PORT_NAME: Syntax = Syntax {
     noun: "a port name",
-    hint: "give the name of one of the Service's ports, or give its number as a number",
+    hint: "Give the name of one of the Service's ports, or give its number as a number.",
     accepts: |text| is_label(text) && text.contains(|c: char| c.is_ascii_lowercase()),
 };
 pub const COMPUTE_NAME: Syntax = Syntax {
     noun: "the name of a Compute Engine resource",
-    hint: "use up to 63 lower-case letters, digits and hyphens, starting with a letter",
+    hint: "Use up to 63 lower-case letters, digits and hyphens, starting with a letter.",
     accepts: |text| is_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase()),
 };
 pub const POLICY_NAME: Syntax = Syntax {
     noun: "the name of a policy",
-    hint: "give the name of a global policy, not its URL, or \"\" to detach the policy",
+    hint: "Give the name of a global policy, not its URL, or \"\" to detach the policy.",
     accepts: |text| text.is_empty() || (COMPUTE_NAME.accepts)(text),
 };
 pub const HOST: Syntax = Syntax {
     noun: "a host name",
-    hint: "write a lower-case DNS name with no scheme, port or final dot, such as a.example.com or \
-           \"*.example.com\"; leave the host out to match any",
+    hint: "Write a lower-case DNS name with no scheme, port or final dot, such as a.example.com or \
+           \"*.example.com\"; leave the host out to match any.",
     accepts: |text| is_subdomain(text.strip_prefix("*.").unwrap_or(text)) && text.parse::<IpAddr>().is_err(),
 };
 pub const METADATA_KEY: Syntax = Syntax {
     noun: "a valid key",
-    hint: "write NAME or DOMAIN/NAME, where NAME has up to 63 letters, digits, hyphens, underscores and dots",
+    hint: "Write NAME or DOMAIN/NAME, where NAME has up to 63 letters, digits, hyphens, underscores and dots.",
     accepts: |text| match text.split_once('/') {
         Some((prefix, name)) => is_subdomain(&prefix.to_ascii_lowercase()) && is_word(name),
         None => is_word(text),
@@ -57,12 +57,12 @@ pub const METADATA_KEY: Syntax = Syntax {
 };
 pub const LABEL_VALUE: Syntax = Syntax {
     noun: "a label value",
-    hint: "use up to 63 letters, digits, hyphens, underscores and dots",
+    hint: "Use up to 63 letters, digits, hyphens, underscores and dots.",
     accepts: |text| text.is_empty() || is_word(text),
 };
 pub const TEXT: Syntax = Syntax {
     noun: "usable",
-    hint: "write one line of text",
+    hint: "Write one line of text.",
     accepts: |text| !text.is_empty() && !text.contains(char::is_control) && !is_unrendered(text),
 };
 
@@ -143,7 +143,7 @@ pub fn parse_address(text: &str) -> Result<AddressRef, Problem> {
     let link = Link::parse(text).filter(|link| link.collection == "addresses" && !is_unrendered(text));
     if link.as_ref().is_some_and(|link| link.scope != Scope::Global) {
         return Err(Problem::new(format!("{} is a regional address", quoted(text)))
-            .hint("reserve a global one: gcloud compute addresses create NAME --global"));
+            .hint("Reserve a global one with `gcloud compute addresses create NAME --global`."));
     }
     let name = link.as_ref().map_or(text, |link| &link.name);
     if (COMPUTE_NAME.accepts)(name) {
@@ -152,6 +152,6 @@ pub fn parse_address(text: &str) -> Result<AddressRef, Problem> {
     let fault = format!("{} is not an address name, an IP address or an address's URL", quoted(text));
     Err(match placeholder(text) {
         Some(what) => Problem::new(format!("{fault}, and looks like {what}")).hint(RENDER_HINT),
-        None => Problem::new(fault).hint("see the reserved ones: gcloud compute addresses list --global"),
+        None => Problem::new(fault).hint("`gcloud compute addresses list --global` shows the reserved ones."),
     })
 }

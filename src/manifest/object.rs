@@ -90,7 +90,7 @@ impl<'a> Object<'a> {
             // A misspelt key explains it better than "is missing".
             metadata.allow(&METADATA_KEYS);
         }
-        let name = metadata.required("name", &format!("give the {} a name", self.kind)).parse(&OBJECT_NAME);
+        let name = metadata.required("name", &format!("Give the {} a name.", self.kind)).parse(&OBJECT_NAME);
         let namespace = metadata.get("namespace");
         let has_sound_namespace = namespace.is_blank() || namespace.parse(&NAMESPACE).is_some();
         name.filter(|_| has_sound_namespace)
@@ -111,7 +111,7 @@ impl<'a> Object<'a> {
         if self.api_version.is_present() {
             self.api_version.one_of(versions);
         } else {
-            self.root.required("apiVersion", &format!("write one of {}", versions.join(", ")));
+            self.root.required("apiVersion", &format!("Write one of {}.", versions.join(", ")));
         }
     }
 }
@@ -133,7 +133,7 @@ fn visit<'a>(root: Field<'a>, list: Option<(&str, &Field<'a>)>, objects: &mut Ve
         Data::Map(_) => {}
     }
     if let Some((_, second)) = root.entries().filter(|(key, _)| *key == "kind").nth(1) {
-        return second.error("is a duplicate key", "put a line of --- between two objects");
+        return second.error("is a duplicate key", "Put a line of --- between two objects.");
     }
     let (kind, own_version) = (root.get("kind"), root.get("apiVersion"));
     let version = list.filter(|_| !own_version.is_present()).map_or(&own_version, |(_, version)| version);
@@ -141,7 +141,7 @@ fn visit<'a>(root: Field<'a>, list: Option<(&str, &Field<'a>)>, objects: &mut Ve
         if !TOP_KEYS.iter().any(|key| root.get(key).is_present()) {
             skip(&root);
         } else if !kind.is_present() {
-            kind.error("is missing", "every object needs one; check its spelling, and look for a stray ---");
+            kind.error("is missing", "Every object needs one; check its spelling, and look for a stray ---.");
         }
         return;
     };
@@ -150,7 +150,7 @@ fn visit<'a>(root: Field<'a>, list: Option<(&str, &Field<'a>)>, objects: &mut Ve
         let list = (!item_kind.is_empty()).then_some((item_kind, version));
         return items.items().for_each(|item| visit(item, list, objects));
     }
-    let meant = closest(name, KINDS.map(|row| row.0));
+    let meant = closest(name.trim(), KINDS.map(|row| row.0));
     let Some(&(meant, found, versions)) = KINDS.iter().find(|row| Some(row.0) == meant) else { return };
     if is_foreign(version.peek().unwrap_or_default(), versions) {
         return;
@@ -158,12 +158,12 @@ fn visit<'a>(root: Field<'a>, list: Option<(&str, &Field<'a>)>, objects: &mut Ve
     if meant == name {
         objects.push(Object { kind: found, api_version: version.clone(), root: root.clone() });
     } else {
-        kind.error(format!("{} is not a known kind", quoted(name)), format!("did you mean {meant}?"));
+        kind.error(format!("{} is not a known kind", quoted(name)), format!("Did you mean {meant}?"));
     }
 }
 
 fn skip(root: &Field) {
-    root.warn("this document is not a Kubernetes object, and is skipped", "remove it, or give it a kind");
+    root.warn("this document is not a Kubernetes object, and is skipped", "Remove it, or give it a kind.");
 }
 
 /// Whether it is another project's kind of the same name, such as Knative's Service, and not a slip.

@@ -29,14 +29,14 @@ impl Backends<'_> {
             let name = if host.is_blank() { Some(None) } else { host.parse(&HOST).map(Some) };
             let paths = rule.get("http").allow(&["paths"]).get("paths");
             if paths.items().len() == 0 {
-                rule.warn("has no http.paths, and is skipped", "host and http belong in one list item");
+                rule.warn("has no http.paths, and is skipped", "Put host and http in one list item.");
             } else if let Some(Some(wildcard)) =
                 name.as_ref().filter(|_| host.peek().is_some_and(|h| h.starts_with('*')))
             {
                 host.warn(
                     format!("{} matches one label in Kubernetes, but several in a URL map", quoted(wildcard)),
                     format!(
-                        "a.b{} will be served too; list the hosts to avoid that",
+                        "The host a.b{} will be served too; list the hosts to avoid that.",
                         wildcard.trim_start_matches('*')
                     ),
                 );
@@ -45,7 +45,7 @@ impl Backends<'_> {
                 has_backend = true;
                 let path = path(entry.allow(&["path", "pathType", "backend"]));
                 let target =
-                    self.target(&entry.required("backend", "say which Service and port get the requests"));
+                    self.target(&entry.required("backend", "Say which Service and port get the requests."));
                 if let (Some(host), Some((path, path_type)), Some(target)) = (name.clone(), path, target) {
                     routes.push((Route { host, path, path_type, target }, entry.get("path")));
                 }
@@ -54,7 +54,7 @@ impl Backends<'_> {
         if !has_backend {
             spec.error(
                 "the Ingress has no default backend and no rules",
-                "add one or the other; if this file is a kustomize patch, give the output of kustomize build",
+                "Add one or the other; if this file is a kustomize patch, give the output of kustomize build.",
             );
         }
         let default = self.target(&default);
@@ -82,9 +82,9 @@ impl Backends<'_> {
             }
             is_one_version = false;
             let hint = if self.is_old {
-                "this version has spec.backend, with serviceName and servicePort"
+                "This version has spec.backend, with serviceName and servicePort."
             } else {
-                "networking.k8s.io/v1 has spec.defaultBackend, with service.name and service.port.number"
+                "This version has spec.defaultBackend, with service.name and service.port.number."
             };
             child.error("belongs to another apiVersion", hint);
         }
@@ -97,11 +97,11 @@ impl Backends<'_> {
         }
         let resource = backend.get("resource");
         if resource.is_present() {
-            resource.error("is not supported", "a backend must be a Service");
+            resource.error("is not supported", "A backend must be a Service.");
             return None;
         }
         let (name_hint, port_hint) =
-            ("name the Service", "give the number or name of one of the Service's ports");
+            ("Name the Service.", "Give the number or name of one of the Service's ports.");
         let (name, port) = if self.is_old {
             let port = backend.required("servicePort", port_hint);
             let is_number = port.peek().is_some_and(|text| text.parse::<f64>().is_ok_and(f64::is_finite));
@@ -116,7 +116,7 @@ impl Backends<'_> {
 }
 
 fn port(port: &Field) -> Option<Port> {
-    let hint = "write either `number: 80` or `name: http` under it";
+    let hint = "Write either `number: 80` or `name: http` under it.";
     if let Some(text) = port.peek() {
         return port.reject(text, "is not a map", hint);
     }
@@ -160,7 +160,7 @@ fn path(entry: &Field) -> Option<(String, PathType)> {
     }
     if text.contains(['(', '[', '{', '|', '^', '\\']) || text.ends_with('$') {
         let message = format!("{} is matched letter for letter, not as a pattern", quoted(text));
-        field.warn(message, "to match all below a path, use pathType: Prefix");
+        field.warn(message, "To match all below a path, use pathType: Prefix.");
     }
     Some((text.to_owned(), path_type)).filter(|_| choice != Some(None))
 }
@@ -172,22 +172,22 @@ fn path_fault(path: &str, path_type: PathType) -> Option<(&'static str, &'static
         has_dots || ["//", "%2f", "%2F"].iter().any(|part| path.contains(part))
     };
     Some(if !path.starts_with('/') {
-        ("does not start with /", "to match every path, write / with pathType: Prefix")
+        ("does not start with /", "To match every path, write / with pathType: Prefix.")
     } else if !is_gke && path.contains('*') {
-        ("has a *, which Exact and Prefix do not allow", "remove it: Prefix matches all below the path")
+        ("has a *, which Exact and Prefix do not allow", "Remove it: Prefix matches all below the path.")
     } else if path.strip_suffix("/*").unwrap_or(path).contains('*') {
         (
             "has a * that Google cannot match",
-            "* may only end a path, after a /; there are no regular expressions",
+            "A * may only end a path, after a /; there are no regular expressions.",
         )
     } else if path.contains(['?', '#']) {
-        ("has a ? or #, which Google cannot match", "a rule sees only the path, without the query")
+        ("has a ? or #, which Google cannot match", "A rule sees only the path, without the query.")
     } else if !path.bytes().all(|byte| byte.is_ascii_graphic()) {
-        ("has a character that no request's path has", "percent-encode it, as %20 for a space")
+        ("has a character that no request's path has", "Percent-encode it, as %20 for a space.")
     } else if path.len() > MAX_PATH_BYTES {
-        ("is longer than 1024 characters", "use a shorter prefix")
+        ("is longer than 1024 characters", "Use a shorter prefix.")
     } else if !is_gke && is_unclean() {
-        ("has //, a dot segment or %2F, which Kubernetes refuses", "write the path in its plain form")
+        ("has //, a dot segment or %2F, which Kubernetes refuses", "Write the path in its plain form.")
     } else {
         return None;
     })
@@ -206,7 +206,7 @@ fn warn_of_repeats(routes: &[(Route, Field)]) {
                     quoted(&earlier.path),
                     earlier.target
                 );
-                field.warn(message, "keep one of the two");
+                field.warn(message, "Keep one of the two.");
             }
         }
     }
@@ -224,14 +224,14 @@ fn warn_of_misses(routes: &[(Route, Field)], default: Option<&Target>) {
     for (route, field) in routes.iter().filter(|(route, _)| !covered.contains(&route.host)) {
         if route.path == "/" && route.path_type == PathType::ImplementationSpecific {
             let message = "\"/\" matches only / itself, as on GKE, unless its pathType is Prefix";
-            field.warn(message, "to match every path, write /*, or use pathType: Prefix");
+            field.warn(message, "To match every path, write /*, or use pathType: Prefix.");
         }
         if let Some(host) = route.host.as_ref().filter(|host| has_hostless_paths && warned.insert(*host)) {
             field.warn(
                 format!(
                     "a request for {host} that matches none of its paths does not try the rules with no host"
                 ),
-                "it goes to the default backend; repeat those paths under this host if it should",
+                "It goes to the default backend; repeat those paths under this host if it should.",
             );
         }
     }

@@ -63,7 +63,7 @@ impl<'a> Declared<'a> {
             keys.push(key);
             if key == rest {
                 let field = match shape {
-                    Shape::Required(_) => section.required(key, "add it, or remove its whole section"),
+                    Shape::Required(_) => section.required(key, "Add it, or remove its whole section."),
                     _ => section.get(key),
                 };
                 self.values.extend(shape.read(&field).map(|value| (*path, value)));
@@ -128,25 +128,27 @@ impl Shape {
                 Ok(0.0) => 0.into(),
                 Ok(1.0) => 1.into(),
                 Ok(number @ 0.0..=1.0) => number.into(),
-                _ => field.reject(field.text()?, "is not a fraction", "write a number from 0 to 1")?,
+                _ => field.reject(field.text()?, "is not a fraction", "Write a number from 0 to 1.")?,
             },
             Self::OneOf(choices) => field.one_of(choices)?.into(),
             Self::Text(syntax) => field.parse(syntax)?.into(),
             Self::List(shape, most) => {
                 if field.items().len() > *most {
-                    field
-                        .error(format!("has {} items", field.items().len()), format!("Google allows {most}"));
+                    field.error(
+                        format!("has {} items", field.items().len()),
+                        format!("Google allows {most}."),
+                    );
                 }
                 field
                     .items()
                     .filter(|item| !item.is_present())
-                    .for_each(|item| item.error("is empty", "remove it"));
+                    .for_each(|item| item.error("is empty", "Remove it."));
                 field.items().filter_map(|item| shape.read(&item)).collect()
             }
             Self::Record(keys) => {
                 field.allow(&keys.iter().map(|(key, _)| *key).collect::<Vec<_>>());
                 let read = |(key, shape): &(&'static str, Self)| {
-                    Some((*key, shape.read(&field.required(key, "add it"))?))
+                    Some((*key, shape.read(&field.required(key, "Add it."))?))
                 };
                 keys.iter().filter_map(read).collect()
             }

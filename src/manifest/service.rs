@@ -18,8 +18,8 @@ pub const BACKEND_CONFIG_ANNOTATIONS: [&str; 2] =
     ["cloud.google.com/backend-config", "beta.cloud.google.com/backend-config"];
 /// With their hints.
 pub const UNUSED_ANNOTATIONS: [(&str, &str); 2] = [
-    ("networking.gke.io/max-rate-per-endpoint", "use --max-rate"),
-    ("networking.gke.io/capacity-scaler", "use mci drain and mci undrain"),
+    ("networking.gke.io/max-rate-per-endpoint", "Use --max-rate."),
+    ("networking.gke.io/capacity-scaler", "Use `mci drain` and `mci undrain`."),
 ];
 pub const PROTOCOLS: &[&str] = &["HTTP", "HTTPS", "HTTP2"];
 
@@ -36,7 +36,7 @@ pub fn read(object: &Object) -> DeclaredService {
                     shown(&object.name()),
                     listed(links)
                 ),
-                "choose the clusters with --kubecontexts or --gke-cluster",
+                "Choose the clusters with --kubecontexts or --gke-cluster.",
             );
         }
     }
@@ -48,7 +48,7 @@ pub fn port_settings(object: &Object) -> PortSettings {
     let applied = [&PROTOCOL_ANNOTATIONS[..], &BACKEND_CONFIG_ANNOTATIONS].concat();
     for (key, field) in annotations.entries().filter(|(key, _)| !applied.contains(key)) {
         let unused = UNUSED_ANNOTATIONS.iter().find(|row| row.0 == key).map(|row| row.1.to_owned());
-        let misspelt = || closest(key, applied.iter().copied()).map(|meant| format!("did you mean {meant}?"));
+        let misspelt = || closest(key, applied.iter().copied()).map(|meant| format!("Did you mean {meant}?"));
         if let Some(hint) = unused.or_else(misspelt) {
             field.warn("has no effect on this load balancer", hint);
         }
@@ -76,10 +76,10 @@ fn json<'a>(annotations: &Field<'a>, keys: &[&str], example: &str) -> Option<Fie
         keys.iter().map(|key| (key, annotations.get(key))).filter(|(_, field)| !field.is_blank());
     let (key, field) = present.next()?;
     for (_, other) in present.filter(|(_, other)| other.peek() != field.peek()) {
-        other.warn(format!("has no effect, because {key} wins"), "keep one of the two");
+        other.warn(format!("has no effect, because {key} wins"), "Keep one of the two.");
     }
     let text = field.text()?;
-    let hint = format!("write {example}, in single quotes");
+    let hint = format!("Write {example}, in single quotes.");
     match serde_json::from_str(text) {
         Ok(value) => Some(field.holding(Node::from_json(&value, field.node.line))),
         Err(error) => field.reject(text, &format!("is not JSON ({error})"), hint),

@@ -9,7 +9,7 @@ pub const MAX_ANCHORS: usize = 10_000;
 pub const MAX_VALUES: usize = 250_000;
 /// Likewise with aliases expanded.
 pub const MAX_TEXT_BYTES: usize = 2 * MAX_FILE_BYTES;
-pub const TRIM_HINT: &str = "leave out what the load balancer does not use";
+pub const TRIM_HINT: &str = "Leave out what the load balancer does not use.";
 
 /// Reads UTF-8 or UTF-16, with or without a byte order mark. Every line of the result ends in `\n` alone.
 pub fn decode(bytes: &[u8]) -> Result<String, Problem> {
@@ -43,7 +43,13 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Problem> {
 }
 
 fn not_text(message: &str) -> Problem {
-    Problem::new(message).hint("save the file as UTF-8")
+    Problem::new(message).hint("Save the file as UTF-8.")
+}
+
+/// What copying from a web page has left in a line, which may be why the YAML is not valid.
+pub fn pasting_trace(line: &str) -> Option<&'static str> {
+    let fence = line.starts_with("```").then_some("a Markdown fence");
+    fence.or(line.contains('\u{a0}').then_some("a no-break space"))
 }
 
 /// The same limits for a file that is read with serde. Errors show no part of the file, which may hold secrets.

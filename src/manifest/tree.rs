@@ -10,10 +10,10 @@ use serde_json::Value;
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::names::RENDER_HINT;
-use super::text::{MAX_ANCHORS, MAX_DEPTH, MAX_TEXT_BYTES, MAX_VALUES, TRIM_HINT};
+use super::text::{MAX_ANCHORS, MAX_DEPTH, MAX_TEXT_BYTES, MAX_VALUES, TRIM_HINT, pasting_trace};
 
 const SYNTAX_HINT: &str =
-    "indent with spaces, and quote a value that starts with one of * & @ % ` or holds \": \"";
+    "Indent with spaces, and quote a value that starts with one of * & @ % ` or holds \": \".";
 
 #[derive(Clone, Default)]
 pub struct Node {
@@ -135,7 +135,7 @@ impl<'a> Builder<'a> {
             Event::MappingStart(..) => self.map(depth)?,
             Event::Alias(id) => {
                 let (data, size) = self.anchors.get(&id).cloned().ok_or_else(|| {
-                    Fault::new(line, "an alias is inside its own anchor", "write the value out")
+                    Fault::new(line, "an alias is inside its own anchor", "Write the value out.")
                 })?;
                 self.spend(Size { depth: depth + size.depth, ..size })?;
                 data
@@ -186,7 +186,7 @@ impl<'a> Builder<'a> {
         let (mut taken, mut known) = (HashSet::new(), 0);
         for source in sources {
             let Data::Map(offered) = source.data else {
-                let hint = "write `<<: *ANCHOR`, where the anchor is on a map";
+                let hint = "Write `<<: *ANCHOR`, where the anchor is on a map.";
                 return Err(Fault::new(source.line, "the merge key << needs a map or a list of maps", hint));
             };
             self.spend(Size { values: offered.len(), ..Size::default() })?;
@@ -228,6 +228,10 @@ impl<'a> Builder<'a> {
         let lines = (1..=line).zip(self.text.lines()).skip(self.document_line.saturating_sub(1));
         let mut lines = lines.filter(|(_, text)| !text.trim_start().starts_with('#'));
         let message = format!("not valid YAML: {reason}");
+        if let Some((first, trace)) = lines.clone().find_map(|(at, text)| Some((at, pasting_trace(text)?))) {
+            let hint = "Copying from a web page brings those in. Keep only the YAML, with plain spaces.";
+            return Fault::new(line, format!("{message}; line {first} has {trace}"), hint);
+        }
         match lines.find(|(_, text)| text.contains("{{") || text.contains("{%")) {
             Some((first, _)) => Fault::new(
                 line,

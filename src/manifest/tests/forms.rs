@@ -121,7 +121,7 @@ fn the_name_is_read_despite_other_faults() {
     assert_eq!(name("{kind: Ingress, metadata: {nmae: shop}}"), None);
     assert_eq!(
         lines(&report.errors),
-        "in.yaml:1: metadata.nmae: is not a known field | did you mean name?\n"
+        "in.yaml:1: metadata.nmae: is not a known field | Did you mean name?\n"
     );
 }
 

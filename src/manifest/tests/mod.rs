@@ -15,6 +15,10 @@ fn run(bytes: impl AsRef<[u8]>, selection: &Selection) -> (Option<Manifest>, Rep
     let mut report = Report::default();
     let manifest = read("in.yaml", bytes.as_ref(), selection, &mut report);
     assert_eq!(manifest.is_none(), !report.errors.is_empty(), "{report:#?}");
+    for hint in report.errors.iter().chain(&report.warnings).filter_map(|problem| problem.hint.as_deref()) {
+        let starts_well = hint.starts_with(|c: char| c.is_ascii_uppercase() || c == '`');
+        assert!(starts_well && hint.ends_with(['.', '?']), "not a sentence: {hint}");
+    }
     (manifest, report)
 }
 

@@ -106,7 +106,7 @@ fn reads_each_kind_of_protection() {
 fn refuses_settings_that_cannot_be_applied() {
     for (spec, wanted) in [
         ("iap: {oauthclientCredentials: {secretName: a}}", "spec.iap.enabled: is missing"),
-        ("iap: {enabled: true, oauthClientCredentials: {}}", "did you mean oauthclientCredentials?"),
+        ("iap: {enabled: true, oauthClientCredentials: {}}", "Did you mean oauthclientCredentials?"),
         ("iap: {enabled: true, oauthclientCredentials: {clientID: a}}", "clientSecret: is missing"),
         ("iap: {enabled: true}, cdn: {enabled: true}", "iap and cdn cannot be enabled at the same time"),
         ("iap: true", "spec.iap: the value is not a map"),
@@ -121,7 +121,7 @@ fn refuses_settings_that_cannot_be_applied() {
         ),
         ("healthCheck: {timeoutSec: 9, checkIntervalSec: 5}", "is more than healthCheck.checkIntervalSec"),
         ("healthCheck: {type: TCP}", "is not one of HTTP, HTTPS, HTTP2"),
-        ("healthCheck: {requestPath: ready}", "start it with /"),
+        ("healthCheck: {requestPath: ready}", "Start it with /"),
         ("logging: {sampleRate: NaN}", "from 0 to 1"),
         (&format!("customRequestHeaders: {{headers: [{}]}}", "'a:b',".repeat(17)), "Google allows 16"),
     ] {
@@ -173,8 +173,8 @@ fn reads_the_annotations_of_a_service() {
     assert_eq!(settings.backend_config("admin", 81).unwrap(), "staff");
     assert_eq!(settings.backend_config("web", 80).unwrap(), "new");
     assert_says(&warnings, "because cloud.google.com/backend-config wins");
-    assert_says(&read(&[("cloud.google.com/backendconfig", "{}")]).2, "did you mean");
-    for (value, wanted) in [("staff", "is not JSON"), (r#"{"port": {"80": "a"}}"#, "did you mean ports?")] {
+    assert_says(&read(&[("cloud.google.com/backendconfig", "{}")]).2, "Did you mean");
+    for (value, wanted) in [("staff", "is not JSON"), (r#"{"port": {"80": "a"}}"#, "Did you mean ports?")] {
         let (_, errors, _) = read(&[("cloud.google.com/backend-config", value)]);
         assert_says(&errors, "Service store/web: metadata.annotations[cloud.google.com/backend-config]");
         assert_says(&errors, wanted);
