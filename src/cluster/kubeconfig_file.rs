@@ -127,9 +127,15 @@ impl Entries {
 
     fn parse(bytes: &[u8], path: &Path, folder: &Path) -> Result<Self, Problem> {
         let text = manifest::decode(bytes)?;
-        let document: Option<Document> = serde_saphyr::from_str_with_options(&text, manifest::yaml_options())
-            .map_err(|error| malformed(&error, &text))?;
-        let document = document.unwrap_or_default();
+        let documents: Vec<Option<Document>> =
+            serde_saphyr::from_multiple_with_options(&text, manifest::yaml_options())
+                .map_err(|error| malformed(&error, &text))?;
+        let mut documents = documents.into_iter().flatten();
+        let document = documents.next().unwrap_or_default();
+        if documents.next().is_some() {
+            let hint = "Keep each in a file of its own, and repeat --kubeconfig.";
+            return Err(Problem::new("it holds more than one YAML document").hint(hint));
+        }
         let anchor = |file: &mut Option<PathBuf>| {
             *file = file.take().filter(|file| !file.as_os_str().is_empty()).map(|file| folder.join(file));
         };
@@ -181,7 +187,6 @@ fn malformed(error: &Error, text: &str) -> Problem {
         .is_some_and(|line| line.trim_start_matches(' ').starts_with('\t'));
     let cause = match error.without_snippet() {
         Error::DuplicateMappingKey { .. } => "a key appears twice".into(),
-        Error::MultipleDocuments { .. } => "it holds more than one YAML document".into(),
         Error::SerdeMissingField { field, .. } => format!("the field `{field}` is missing"),
         Error::Unexpected { expected, .. } => format!("a value has the wrong type (expected {expected})"),
         Error::InvalidScalar { .. }
@@ -195,5 +200,9 @@ fn malformed(error: &Error, text: &str) -> Problem {
         _ => "it is not valid YAML or JSON; check indentation, quotes and brackets".into(),
     };
     let place = line.map(|line| format!("line {line}: ")).unwrap_or_default();
-    Problem::new(format!("{place}{cause}")).hint("The text is not shown, as a kubeconfig holds credentials.")
+    let mut lines = (1..=line.unwrap_or(0)).zip(text.lines());
+    let trace =
+        lines.find_map(|(at, text)| Some(format!("; line {at} has {}", manifest::pasting_trace(text)?)));
+    Problem::new(format!("{place}{cause}{}", trace.unwrap_or_default()))
+        .hint("The text is not shown, as a kubeconfig holds credentials.")
 }

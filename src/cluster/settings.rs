@@ -107,7 +107,10 @@ pub async fn backend_configs(
     for target in manifest.ingress.targets() {
         let Some(service) = services.get(&target.service) else { continue };
         let Some(port) = service.port(&target.port) else { continue };
-        let name = service.settings.backend_config(&port.name, port.number);
+        // The file's Service counts where the cluster's names none.
+        let declared = manifest.services.get(&target.service).map(|service| &service.settings);
+        let mut settings = [&service.settings].into_iter().chain(declared);
+        let name = settings.find_map(|settings| settings.backend_config(&port.name, port.number));
         used.extend(name.map(|name| ObjectName::new(&target.service.namespace, name)));
     }
     let in_file = &manifest.configs.backends;
