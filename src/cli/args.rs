@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use clap::{ArgAction, Args, Parser, ValueEnum};
+use clap::{Arg, ArgAction, Args, Parser, ValueEnum};
 
 use super::commands::Command;
 use crate::model::{Balancing, RATE, UTILIZATION};
@@ -123,12 +123,19 @@ pub struct IngressFile {
     pub namespace: Option<String>,
 }
 
+// Scripts pass it to every command that writes. It is hidden unless the command says what it `means`.
 #[derive(Args)]
 pub struct Force {
-    /// `create`: change what serves traffic. `delete`: go on past clusters and failures. `remove-clusters`: allow the last
-    #[arg(short, long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "false")]
-    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true, hide_default_value = true, value_name = "BOOL")]
+    #[arg(short, long, hide = true, hide_possible_values = true, hide_default_value = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "false")]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), value_name = "BOOL")]
     pub force: bool,
+}
+
+impl Force {
+    pub fn means(help: &'static str) -> impl FnOnce(Arg) -> Arg {
+        move |flag| flag.help(help).hide(false)
+    }
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! From flags to a project, a balancer and clusters.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -152,8 +153,8 @@ impl Context {
 
     async fn gke_clusters(&self, names: &[GkeName], session: &Session, report: &mut Report) -> Vec<Cluster> {
         let own_project = &session.balancer.project;
-        let clusters = join_all(names.iter().map(|gke| async move {
-            let name = gke.context_name(own_project);
+        let distinct: BTreeMap<_, _> = names.iter().map(|gke| (gke.context_name(own_project), gke)).collect();
+        let clusters = join_all(distinct.into_iter().map(|(name, gke)| async move {
             let found = session
                 .google
                 .gke_cluster(gke.project.as_ref().unwrap_or(own_project), &gke.location, &gke.name)

@@ -1,5 +1,6 @@
 //! Where the Ingress comes from: a file, standard input, or the clusters.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -9,7 +10,7 @@ use futures::future::join_all;
 use super::args::IngressFile;
 use crate::cluster::Cluster;
 use crate::manifest::{self, MAX_FILE_BYTES, Selection};
-use crate::model::{Ingress, Manifest, ObjectName, Problem, Problems, Report, listed};
+use crate::model::{Ingress, Manifest, ObjectName, Problem, Problems, Report, Target, listed};
 use crate::reconcile::Journal;
 
 impl IngressFile {
@@ -95,7 +96,7 @@ pub async fn from_clusters(name: &ObjectName, clusters: &[Cluster], report: &mut
 fn differing_parts(a: &Ingress, b: &Ingress) -> Vec<&'static str> {
     let parts = [
         ("the default backend", a.default_backend != b.default_backend),
-        ("the rules", a.routes != b.routes),
+        ("the rules", meaning(a) != meaning(b)),
         ("tls", a.tls != b.tls),
         ("the static IP", a.address != b.address),
         ("allow-http", a.allow_http != b.allow_http),
@@ -104,4 +105,11 @@ fn differing_parts(a: &Ingress, b: &Ingress) -> Vec<&'static str> {
         ("the FrontendConfig", a.frontend_config != b.frontend_config),
     ];
     parts.into_iter().filter(|(_, differs)| *differs).map(|(part, _)| part).collect()
+}
+
+/// Where each host and path leads, whatever the order and spelling of the rules.
+fn meaning(ingress: &Ingress) -> BTreeMap<(&Option<String>, String, bool), &Target> {
+    let paths =
+        ingress.routes.iter().flat_map(|route| route.map_paths().into_iter().map(move |path| (route, path)));
+    paths.map(|(route, path)| ((&route.host, path, route.is_exact()), &route.target)).collect()
 }

@@ -14,9 +14,11 @@ pub fn normalize(args: Vec<OsString>) -> Vec<OsString> {
         .chain(cli.get_subcommands().flat_map(|command| command.get_arguments()))
         .collect();
     let takes_next_word = |word: &str| {
+        // `-f` may lead a group of short flags.
+        let letter = word.strip_prefix('-').map(|letters| letters.trim_start_matches('f'));
         let is_spelled_so = |flag: &&&Arg| {
             flag.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))
-                || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+                || flag.get_short().is_some_and(|short| letter == Some(&short.to_string()))
         };
         flags
             .iter()
@@ -71,6 +73,7 @@ mod tests {
     fn the_command_moves_to_the_front_and_values_stay_with_their_flags() {
         for (given, normal) in [
             ("mci --ingress=F -k list create app", "mci create --ingress=F -k list app"),
+            ("mci -fi list create app", "mci create -fi list app"),
             ("mci -f -n delete -v 4 delete app", "mci delete -f -n delete --v=4 app"),
             ("mci -v list -vv -v3 --v 5", "mci list --v=1 --v=2 --v=3 --v=5"),
             ("mci migrate app --check -v", "mci migrate app --check -v"),

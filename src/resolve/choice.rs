@@ -53,6 +53,15 @@ pub fn choose(choice: &Choice, live: &Live, report: &mut Report) -> Chosen {
     // A removal that died after the last unclaimed group was detached.
     let is_status_behind = unclaimed.is_empty() && !unclaimed_names.is_empty();
 
+    let sites: Vec<Site> = live.clusters.iter().map(|facts| Site::new(facts, &attached, live)).collect();
+    let site_named = |name: &String| sites.iter().find(|site| site.facts.name == *name);
+    // Once every cluster that stays has shown its groups, the rest can only be the chosen ones'.
+    let has_shown_groups =
+        |name| site_named(name).is_some_and(|site| unclaimed.iter().any(|member| site.holds(member)));
+    let can_eliminate =
+        unclaimed_names.iter().all(|name| choice.names.contains(name) || has_shown_groups(name));
+    let is_unplaced = |member: &&Member| !sites.iter().any(|site| site.holds(member));
+
     let mut chosen = Chosen::default();
     for group in &choice.groups {
         let is_named = |member: &&Member| member.group.name == *group || member.group.to_string() == *group;
@@ -65,13 +74,9 @@ pub fn choose(choice: &Choice, live: &Live, report: &mut Report) -> Chosen {
         chosen.take(members);
     }
     for name in &choice.names {
-        let site = live
-            .clusters
-            .iter()
-            .find(|facts| facts.name == *name)
-            .map(|facts| Site::new(facts, &attached, live));
+        let site = site_named(name);
         let held: Vec<&Member> =
-            attached.iter().filter(|member| site.as_ref().is_some_and(|site| site.holds(member))).collect();
+            attached.iter().filter(|member| site.is_some_and(|site| site.holds(member))).collect();
         if claimed_names.contains(name) {
             if let Some(other) = held.iter().find(|member| member.claim.is_some() && member.cluster() != name)
             {
@@ -87,11 +92,11 @@ pub fn choose(choice: &Choice, live: &Live, report: &mut Report) -> Chosen {
             && !unclaimed.is_empty()
             && choice.groups.is_empty()
         {
-            // A cluster that answers and holds none of them has left already.
-            match (&site, unclaimed_names.len()) {
-                (Some(_), 2..) => {}
-                (_, 1) => chosen.take(unclaimed.iter().copied()),
-                _ => report.error(
+            match site {
+                _ if can_eliminate => chosen.take(unclaimed.iter().copied().filter(is_unplaced)),
+                // A cluster that answers and holds none of them has left already.
+                Some(_) => {}
+                None => report.error(
                     Problem::new(format!(
                         "kubemci did not record which groups belong to {name}, and that cluster was not read"
                     ))
@@ -115,7 +120,7 @@ pub fn choose(choice: &Choice, live: &Live, report: &mut Report) -> Chosen {
         chosen.names.insert(name.clone());
         if let Some(site) = site {
             chosen.contexts.insert(name.clone());
-            chosen.tags.extend(site.tag);
+            chosen.tags.extend(site.tag.clone());
         }
     }
     // With the last unclaimed group go the names that no group is known for.

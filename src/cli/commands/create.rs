@@ -22,6 +22,7 @@ use crate::workflows::wait_until_serving;
 const TIME_TO_DIAGNOSE: Duration = Duration::from_secs(15);
 
 #[derive(Args)]
+#[command(mut_arg("force", Force::means("Also change what already serves traffic")))]
 pub struct Create {
     #[command(flatten)]
     pub source: Source,

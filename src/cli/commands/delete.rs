@@ -6,9 +6,13 @@ use crate::cli::Context;
 use crate::cli::args::{Clusters, Firewall, Force, IngressFile, Name};
 use crate::cli::reply::{Outcome, Reply};
 use crate::model::{Intent, Member, Verb};
-use crate::reconcile::Consent;
+use crate::reconcile::{Applied, Consent};
 
 #[derive(Args)]
+#[command(mut_arg(
+    "force",
+    Force::means("Skip unreachable clusters, and clean the rest even after a failure")
+))]
 pub struct Delete {
     #[command(flatten)]
     pub name: Name,
@@ -47,6 +51,17 @@ impl Delete {
         } else if !applied.attached_before.iter().all(is_cleaned) {
             context.journal.note("Clusters that were not given keep their Ingress and any NEG annotations. Run this again with their kubeconfig to clean them.");
         }
+        context.note_kubemcis_ingress(&applied);
         Ok(Reply::default())
+    }
+}
+
+impl Context {
+    /// Only adoption or `--ingress` tells which Ingress kubemci wrote.
+    pub(super) fn note_kubemcis_ingress(&self, applied: &Applied) {
+        let is_kubemcis = applied.attached_before.iter().any(|member| member.claim.is_none());
+        if is_kubemcis && applied.spec.ingress_name.is_none() && !applied.spec.presence.is_empty() {
+            self.journal.note("kubemci did not record its Ingress's name, so that Ingress stays. Run this again with --ingress to delete it.");
+        }
     }
 }

@@ -38,7 +38,7 @@ pub struct Undrain {
 #[derive(Args)]
 pub struct Selection {
     #[command(flatten)]
-    clusters: Clusters,
+    pub(super) clusters: Clusters,
     /// An instance group that kubemci attached and no cluster has claimed; repeatable
     #[arg(long, value_delimiter = ',', value_name = "[ZONE/]NAME")]
     group: Vec<String>,

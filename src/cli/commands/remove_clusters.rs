@@ -10,10 +10,13 @@ use super::membership_reply;
 use crate::cli::Context;
 use crate::cli::args::{Firewall, Force, IngressFile, Name, Writing};
 use crate::cli::reply::Outcome;
-use crate::model::{Intent, Json, Leaving};
+use crate::cluster::Cluster;
+use crate::model::{Choice, Intent, Json, Leaving, Problem};
+use crate::reconcile::Session;
 use crate::workflows::departures_after_removal;
 
 #[derive(Args)]
+#[command(mut_arg("force", Force::means("Allow removing the last cluster")))]
 pub struct RemoveClusters {
     #[command(flatten)]
     pub name: Name,
@@ -33,6 +36,8 @@ impl RemoveClusters {
     pub(super) async fn run(&self, context: &Context) -> Outcome {
         let mut session = context.session(&self.name, self.firewall.skip_firewall)?;
         let clusters = self.selection.choose(&mut session, context).await?;
+        let witnesses = self.witnesses(&clusters, &session, context).await?;
+        session.clusters.extend(witnesses);
         let leaving = Leaving {
             clusters,
             ingress: self.file.name(&context.journal).await?,
@@ -42,10 +47,32 @@ impl RemoveClusters {
         let applied =
             context.apply(&session, &Intent::Remove(leaving), consent, self.writing.dry_run).await?;
 
+        context.note_kubemcis_ingress(&applied);
         let departures = departures_after_removal(&applied);
         let mut reply = membership_reply(&applied);
         reply.text = context.departures_text(&departures);
         reply.fields.set("departures", json!(departures));
         Ok(reply)
+    }
+
+    /// kubemci did not record whose groups are whose. The clusters that stay can tell, for one that is gone.
+    async fn witnesses(
+        &self,
+        choice: &Choice,
+        session: &Session,
+        context: &Context,
+    ) -> Result<Vec<Cluster>, Problem> {
+        let Ok(files) = context.kubeconfigs(&self.selection.clusters.sources, session) else {
+            return Ok(Vec::new());
+        };
+        if !choice.groups.is_empty() || files.names().iter().all(|name| choice.names.contains(name)) {
+            return Ok(Vec::new());
+        }
+        let live = session.routed().await?;
+        let mut unclaimed = live.status().unwrap_or_default().cluster_names();
+        live.members().iter().for_each(|member| drop(unclaimed.take(member.cluster())));
+        let (leaving, staying): (Vec<_>, Vec<_>) =
+            unclaimed.into_iter().partition(|name| choice.names.contains(name));
+        Ok(if leaving.is_empty() { Vec::new() } else { files.select(&staying).unwrap_or_default() })
     }
 }
