@@ -105,6 +105,8 @@ impl Writer<'_> {
         for field in names(fields).filter(|field| fields[field].is_null() && !live[field].is_null()) {
             patch.set(field, Value::Null);
         }
+        // Google's description of `firewalls.patch` requires the name, and every other kind allows it.
+        patch.set("name", self.goal.link.name.as_str());
         // First, because a call would outdate its fingerprint.
         let patch = self.step(Verb::Update, ComputeWrite::Patch(with_fingerprint(patch, live)), patched);
         [patch].into_iter().chain(calls).collect()
