@@ -73,7 +73,7 @@ pub fn fields(routing: &Routing, found: &Value) -> Value {
     let (mut host_rules, mut matchers) = (Vec::new(), Vec::new());
     // Google does not say which of two matching hosts wins, so the most specific is also listed first.
     let mut hosts: Vec<_> = routing.hosts.iter().collect();
-    hosts.sort_by_key(|(host, _)| host.starts_with('*').then(|| Reverse(host.len())));
+    hosts.sort_by_key(|(host, _)| host.starts_with('*').then_some(Reverse(host.len())));
     for (host, paths) in hosts {
         let before = found_matchers.get(host.as_str()).copied().unwrap_or(&Value::Null);
         let kept_name = before["name"].as_str().map(str::to_owned).filter(|name| names.insert(name.clone()));

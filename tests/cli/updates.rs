@@ -87,7 +87,7 @@ fn a_secret_is_rotated_with_no_failed_request_and_no_orphan() {
     world.refused(CREATE).never_shows("PRIVATE KEY");
     world.converge(UPDATE);
     let new = world.only("sslCertificates")["name"].as_str().unwrap().to_owned();
-    assert_ne!([new.clone()], *old);
+    assert_ne!(new, old[0]);
     assert!(
         world
             .sandbox
