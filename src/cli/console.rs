@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 
 use crate::model::Environment;
 
+const LONGEST_UNBROKEN: usize = 50;
 const REDRAW_AFTER: Duration = Duration::from_millis(100);
 
 /// What a command printed, and its exit status.
@@ -57,7 +58,7 @@ impl Stream {
         for (index, line) in printable(text).split('\n').enumerate() {
             // A suggested command must survive being copied.
             let width = self.width.filter(|_| !line.starts_with("gcloud ")).unwrap_or(usize::MAX);
-            for (position, word) in line.split(' ').enumerate() {
+            for (position, word) in unbreakable_parts(line).iter().enumerate() {
                 let length = console::measure_text_width(word);
                 if (position == 0 && index > 0) || (position > 0 && column + 1 + length > width) {
                     wrapped.push('\n');
@@ -73,6 +74,20 @@ impl Stream {
         }
         wrapped + "\n"
     }
+}
+
+/// Words, and `short commands` whole.
+fn unbreakable_parts(line: &str) -> Vec<String> {
+    let mut parts = vec![String::new()];
+    for (index, span) in line.split('`').enumerate() {
+        let is_whole = index % 2 == 1 && span.len() <= LONGEST_UNBROKEN;
+        let mut words = span.split(|c| c == ' ' && !is_whole);
+        if let Some(last) = parts.last_mut() {
+            last.extend((index > 0).then_some("`").into_iter().chain(words.next()));
+        }
+        parts.extend(words.map(Into::into));
+    }
+    parts
 }
 
 /// Text from files, clusters and Google must not drive the terminal.
@@ -152,5 +167,18 @@ impl Console {
             Some(captured) => captured.lock().unwrap_or_else(PoisonError::into_inner).stderr.push_str(text),
             None => drop(self.above_live(|| io::stderr().lock().write_all(text.as_bytes()))),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_gets_short_commands_whole_and_a_pipe_whole_lines() {
+        let (text, narrow) =
+            ("Then run `mci create --force`, or ` not", Stream { width: Some(25), has_color: false });
+        assert_eq!(narrow.wrap("* ", text, 2), "* Then run\n  `mci create --force`,\n  or ` not\n");
+        assert_eq!(Stream::default().wrap("* ", text, 2), format!("* {text}\n"));
     }
 }

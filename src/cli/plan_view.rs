@@ -54,7 +54,7 @@ fn text(plan: &Plan, stream: Stream) -> String {
         for change in
             step.changes.iter().filter(|change| step.verb != Verb::Create || change.field != "description")
         {
-            text += &stream.wrap("    ", &change_line(change, step.verb), 8);
+            text += &stream.wrap("    ", &change_line(change, step.verb, stream), 8);
         }
     }
     text.push('\n');
@@ -81,11 +81,14 @@ fn text(plan: &Plan, stream: Stream) -> String {
     text + &stream.wrap("", &summary, 0)
 }
 
-fn change_line(FieldChange { field, from, to }: &FieldChange, verb: Verb) -> String {
-    match verb {
-        Verb::Create => format!("{field}: {}", shown(to)),
-        _ => format!("{field}: {} -> {}", shown(from), shown(to)),
-    }
+/// On a terminal, values that do not fit start below their field.
+fn change_line(FieldChange { field, from, to }: &FieldChange, verb: Verb, stream: Stream) -> String {
+    let values = match verb {
+        Verb::Create => shown(to),
+        _ => format!("{} -> {}", shown(from), shown(to)),
+    };
+    let fits = stream.width.is_none_or(|width| format!("    {field}: {values}").len() <= width);
+    format!("{field}:{}{values}", if fits { ' ' } else { '\n' })
 }
 
 /// Links by name, and stored state in words.

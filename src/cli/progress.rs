@@ -12,7 +12,11 @@ use super::console::{Console, Stream, printable};
 use crate::model::{Problem, Verb, counted};
 use crate::reconcile::{Activity, Listener, State};
 
-const LIVE_ENTRIES: usize = 8;
+/// The live display fits a terminal of 24 lines.
+const LIVE_LINES: usize = 14;
+const LINES_A_TEXT: usize = 4;
+/// Less than this shows as 0.0s.
+const INSTANT: Duration = Duration::from_millis(50);
 /// How often a pipe hears of one wait, however often what it sees changes.
 const REPEAT_AFTER: Duration = Duration::from_secs(5);
 
@@ -32,10 +36,10 @@ fn lock(running: &Running) -> MutexGuard<'_, BTreeMap<usize, (Activity, Option<I
 impl Progress {
     pub fn new(console: Console, verbosity: u8) -> Self {
         let running = Running::default();
-        let live = console.stderr.width.and_then(|width| {
+        let live = console.stderr.width.and_then(|_| {
             let (running, stream) = (running.clone(), console.stderr);
             let draw = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
-                out.write_str(&live_lines(&running, stream, width)).unwrap_or_default()
+                out.write_str(&live_lines(&running, stream)).unwrap_or_default()
             };
             let style = ProgressStyle::with_template("{running}").ok()?.with_key("running", draw);
             Some(ProgressBar::new_spinner().with_style(style))
@@ -78,14 +82,20 @@ impl Listener for Progress {
         }
         lock(&self.running).remove(&activity.id);
         let (_, done, plain) = words(activity.verb);
-        let what = what(activity);
+        let (what, time) = (what(activity), activity.began.elapsed());
+        let is_instant = time < INSTANT;
         match activity.state {
             _ if activity.verb == Verb::Read => {}
-            State::Done => self.line(
-                Style::new().green(),
-                done,
-                &format!("{what} ({:.1}s)", activity.began.elapsed().as_secs_f64()),
-            ),
+            // A terminal was not told that it began.
+            State::Done
+                if is_instant && activity.verb == Verb::Wait && self.console.stderr.width.is_some() => {}
+            State::Done if is_instant => self.line(Style::new().green(), done, &what),
+            State::Done => {
+                self.line(Style::new().green(), done, &format!("{what} ({:.1}s)", time.as_secs_f64()))
+            }
+            State::Failed if activity.verb == Verb::Wait => {
+                self.line(Style::new().red().bold(), "Failed", &format!("while waiting for {what}"))
+            }
             State::Failed => self.line(Style::new().red().bold(), "Failed", &format!("to {plain} {what}")),
             State::Outdated => {
                 self.line(Style::new().yellow(), "Reading again", &format!("before trying to {plain} {what}"))
@@ -151,25 +161,25 @@ pub fn in_flight(activity: &Activity) -> String {
     format!("{} {}{operation}{}", words(activity.verb).0.to_lowercase(), what(activity), seen(activity))
 }
 
-fn live_lines(running: &Running, stream: Stream, width: usize) -> String {
+/// Wrapped, not cut: GKE's context names differ only at their ends.
+fn live_lines(running: &Running, stream: Stream) -> String {
+    const MARGIN: &str = "      ";
     let running = lock(running);
-    let fit = |text: &str, width: usize| {
-        console::truncate_str(&printable(text).replace('\n', " "), width, "…").into_owned()
-    };
     let mut lines = Vec::new();
-    for (activity, _) in running.values().take(LIVE_ENTRIES) {
-        let time = format!("{:>4}s", activity.began.elapsed().as_secs());
-        let text = fit(
-            &format!("{} {}", words(activity.verb).0, what(activity)),
-            width.saturating_sub(time.len() + 2),
-        );
-        lines.push(format!("{} {text}", stream.paint(Style::new().cyan(), &time)));
-        lines.extend(activity.detail.iter().map(|detail| {
-            format!("      {}", stream.paint(Style::new().dim(), &fit(detail, width.saturating_sub(7))))
-        }));
-    }
-    if running.len() > LIVE_ENTRIES {
-        lines.push(format!("      and {}", counted(running.len() - LIVE_ENTRIES, "more step")));
+    for (index, (activity, _)) in running.values().enumerate() {
+        if lines.len() >= LIVE_LINES {
+            lines.push(format!("{MARGIN}and {}", counted(running.len() - index, "more step")));
+            break;
+        }
+        let time = stream.paint(Style::new().cyan(), &format!("{:>4}s ", activity.began.elapsed().as_secs()));
+        let title = format!("{} {}", words(activity.verb).0, what(activity));
+        lines.extend(stream.wrap(&time, &title, MARGIN.len()).lines().take(LINES_A_TEXT).map(String::from));
+        if let Some(detail) = &activity.detail {
+            let wrapped = stream.wrap(MARGIN, detail, MARGIN.len());
+            let more = wrapped.lines().nth(LINES_A_TEXT).map(|_| format!("{MARGIN}…"));
+            let shown = wrapped.lines().take(LINES_A_TEXT).chain(more.as_deref());
+            lines.extend(shown.map(|line| stream.paint(Style::new().dim(), line)));
+        }
     }
     lines.join("\n")
 }
