@@ -6,7 +6,8 @@ use super::console::printable;
 
 const GAP: usize = 3;
 
-/// `narrowest` is a column's least width, gap included. The last column is never padded.
+/// `narrowest` is a column's least width, gap included. The last column is never padded. The first row
+/// sets the number of columns.
 pub fn table(rows: &[Vec<String>], narrowest: usize, indent: usize) -> String {
     let rows: Vec<Vec<String>> =
         rows.iter().map(|row| row.iter().map(|cell| printable(cell).replace('\n', " ")).collect()).collect();

@@ -1,19 +1,20 @@
 //! Backend services, and in each cluster the groups, named ports, firewall, health check, Service and Pods.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use super::finding::{Finding, RUN_CREATE, Severity};
 use super::firewall;
 use super::health::Tally;
+use super::names::Names;
 use crate::model::{
-    ClusterFacts, Health, HealthCheck, HealthReadings, Json, Live, Member, OUR_GROUP_DESCRIPTION, Role,
+    ClusterFacts, Health, HealthCheck, HealthReadings, Json, Link, Live, Member, OUR_GROUP_DESCRIPTION, Role,
     Service, ServicePort, Target, counted, listed, target_of,
 };
 
 pub fn findings(live: &Live, health: &HealthReadings, checks_firewall: bool) -> Vec<Finding> {
-    let routed = live.routed_services();
+    let (routed, names) = (live.routed_services(), Names::new(live));
     let mut findings = Vec::new();
     for (link, service) in live.ours(Role::BACKEND_SERVICE) {
         let Some(target) = target_of(service) else { continue };
@@ -27,23 +28,17 @@ pub fn findings(live: &Live, health: &HealthReadings, checks_firewall: bool) -> 
                 "Run `mci undrain` or `mci add-clusters`.",
             ));
         }
-        let mut clusters: BTreeMap<&str, Vec<&Member>> = BTreeMap::new();
-        members.iter().for_each(|member| clusters.entry(member.cluster()).or_default().push(member));
-        for (name, members) in clusters {
+        for (name, members) in names.by_cluster(&members) {
             let facts =
                 live.clusters.iter().find(|facts| members.iter().any(|member| facts.is_home_of(member)));
             let readings = members.iter().filter_map(|member| health.get(link)?.get(&member.group)).collect();
-            let path = Path { live, service, target: &target, members, facts, readings };
-            let severity = if path.members.iter().any(|member| member.has_capacity()) {
-                Severity::Broken
-            } else {
-                Severity::Warning
-            };
-            for finding in path.findings(checks_firewall) {
-                let finding =
-                    if severity == Severity::Warning { Finding { severity, ..finding } } else { finding };
-                findings.push(finding.in_cluster(name));
-            }
+            let path = Path { live, service, target: &target, members, facts, readings, is_routed };
+            // A fault where no request is sent breaks nothing yet.
+            let is_idle = !is_routed || !path.members.iter().any(|member| member.has_capacity());
+            findings.extend(path.findings(checks_firewall).into_iter().map(|finding| {
+                let severity = if is_idle { Severity::Warning } else { finding.severity };
+                Finding { severity, ..finding }.in_cluster(name)
+            }));
         }
     }
     findings
@@ -57,6 +52,7 @@ struct Path<'a> {
     members: Vec<&'a Member>,
     facts: Option<&'a ClusterFacts>,
     readings: Vec<&'a Health>,
+    is_routed: bool,
 }
 
 impl Path<'_> {
@@ -88,8 +84,8 @@ impl Path<'_> {
         if checks_firewall {
             findings.extend(self.firewall(&ports));
         }
-        if let Some((service, _)) = port.filter(|(service, _)| service.ready_pods == Some(0)) {
-            let message = format!("the Service {} ({}) has no ready Pods", self.target.service, service.kind);
+        if port.is_some_and(|(service, _)| service.ready_pods == Some(0)) {
+            let message = format!("the Service {} has no ready Pods", self.target.service);
             findings.push(Finding::broken(
                 "Pods",
                 message,
@@ -139,8 +135,16 @@ impl Path<'_> {
                 .all(|member| self.live.group_members.get(&member.group).is_some_and(BTreeSet::is_empty))
         };
         match absent {
-            _ if present.is_empty() && (absent > Some(0) || all_are_empty()) => {
+            None if all_are_empty() => {
+                let fix = format!("If the cluster is gone, run `mci remove-clusters`. Otherwise: {fix}");
                 Some(Finding::broken("instance group", format!("{group} is empty"), fix))
+            }
+            Some(1..) if present.is_empty() => {
+                Some(Finding::broken("instance group", format!("{group} is empty"), fix))
+            }
+            Some(0) if all_are_empty() => {
+                let message = format!("{group} is empty, and its zone has no Ready node");
+                Some(Finding::broken("instance group", message, "See `kubectl get nodes`."))
             }
             Some(absent @ 1..) => Some(Finding::warning(
                 "instance group",
@@ -204,29 +208,34 @@ impl Path<'_> {
         })
     }
 
-    /// Needs the cluster's claim, which tells its network and tag.
+    /// From one of the cluster's VMs if that was read, else from its claim.
+    fn network_and_tags(&self) -> Option<(Link, Vec<&str>)> {
+        let of_vm = || {
+            let vm = self.facts?.nodes.iter().find_map(|node| self.live.get(&node.instance))?;
+            Some((vm["networkInterfaces"][0].link("network")?, vm["tags"].texts("items").collect()))
+        };
+        of_vm().or_else(|| {
+            let claim = self.members.iter().find_map(|member| member.claim.as_ref())?;
+            Some((claim.network()?, vec![claim.tag.as_str()])).filter(|_| !claim.tag.is_empty())
+        })
+    }
+
     fn firewall(&self, ports: &BTreeSet<u16>) -> Option<Finding> {
-        let claim = self
-            .members
-            .iter()
-            .find_map(|member| member.claim.as_ref())
-            .filter(|claim| !claim.tag.is_empty());
-        let Some((claim, network)) = claim.and_then(|claim| Some((claim, claim.network()?))) else {
-            let is_gone =
-                self.live.our(Role::FIREWALL).is_none() && self.live.unreadable_firewalls.is_empty();
-            return (is_gone && !self.tally().is_up())
+        let has_no_rule = self.live.our(Role::FIREWALL).is_none();
+        // Probes get through, so something unseen lets them: a firewall policy, or a rule for another tag.
+        if has_no_rule && self.tally().is_up() {
+            return None;
+        }
+        let Some((network, tags)) = self.network_and_tags() else {
+            return (has_no_rule && self.live.unreadable_firewalls.is_empty())
                 .then(|| Finding::broken("firewall", "the balancer has no firewall rule", RUN_CREATE));
         };
         if self.live.unreadable_firewalls.contains_key(&network.project) {
             return None;
         }
-        let obstacle =
-            ports.iter().find_map(|port| firewall::obstacle(&network, &claim.tag, *port, self.live))?;
-        Some(Finding::broken(
-            "firewall",
-            obstacle,
-            "`mci create --force` restores the balancer's own rule; a rule that denies must go first.",
-        ))
+        let obstacle = ports.iter().find_map(|port| firewall::obstacle(&network, &tags, *port, self.live))?;
+        let fix = "`mci create --force` restores the balancer's own rule; a rule that denies must go first.";
+        Some(Finding::broken("firewall", obstacle, fix))
     }
 
     fn tally(&self) -> Tally {
@@ -236,7 +245,16 @@ impl Path<'_> {
     /// For when every other link looks sound.
     fn health(&self, check: Option<HealthCheck>, port: Option<&ServicePort>) -> Option<Finding> {
         let (tally, target) = (self.tally(), self.target);
-        if tally.is_up() || self.readings.is_empty() {
+        if tally.is_up() {
+            let message = format!(
+                "{target} has no healthy endpoint in {} ({tally})",
+                counted(tally.dark_groups, "zone")
+            );
+            let fix = "Check the nodes and Pods there. With externalTrafficPolicy Local, nodes without a Pod fail by design.";
+            return (tally.dark_groups > 0).then(|| Finding::warning("health check", message, fix));
+        }
+        // Google may not probe a backend service that no URL map refers to.
+        if tally.unreadable > 0 || (tally.total == 0 && !self.is_routed) {
             return None;
         }
         let asked = check.and_then(HealthCheck::path).unwrap_or("/");
@@ -244,14 +262,14 @@ impl Path<'_> {
         let (message, fix) = match port.map(|port| (port.protocol.as_str(), &port.probe)) {
             _ if tally.total == 0 => (
                 "Google has no results for it".to_owned(),
-                "New backends take a few minutes. An empty NEG has none: check the Service's selector.",
+                "New backends take a few minutes. A NEG with no Pods has none: check the Service's selector, or run `mci remove-clusters` if the cluster is gone.",
             ),
             Some((protocol, _)) if protocol != spoken => {
                 (format!("the balancer speaks {spoken}, but the Service {protocol}"), RUN_CREATE)
             }
             Some((_, Some(probe))) if probe.path != asked => (
                 format!(
-                    "the health check asks for the path {asked}, but the Pods' readiness probe for {}",
+                    "the health check asks for the path {asked}, but the Pods' readiness probe asks for {}",
                     probe.path
                 ),
                 "`mci create --force` copies the probe's path, unless a BackendConfig names another.",

@@ -16,6 +16,13 @@ pub struct Departure {
     pub reason: String,
 }
 
+impl Departure {
+    pub(super) fn overruled(self, why: &str) -> Self {
+        let reason = format!("Cluster {} is NOT safe to delete: {why}.", self.cluster);
+        Self { safe_to_delete: false, reason, ..self }
+    }
+}
+
 /// `members` are or were the cluster's, and `uid` finds its other groups. `unsettled` is how long the proxies may lag.
 pub fn departure(
     cluster: &str,
@@ -63,7 +70,7 @@ pub fn departure(
             "but what else points at it is unknown, as the backend services in {scope} could not be listed."
         ),
         (None, Some(lag)) => format!(
-            "and no other backend service points at it. It is safe to delete once {lag} have passed since then; --wait waits that long.{tidy}"
+            "and no other backend service points at it. It will be safe to delete {lag} after the drain; --wait waits that long.{tidy}"
         ),
         (None, None) => format!("and safe to delete: no other backend service points at it.{tidy}"),
     };

@@ -4,15 +4,16 @@ use std::net::Ipv4Addr;
 
 use serde_json::Value;
 
-use crate::model::{GOOGLE_RANGES, Json, Link, Live, Role, range_holds};
+use crate::model::{GOOGLE_RANGES, Json, Link, Live, Role, listed, range_holds};
 
-/// Why Google cannot reach that port on VMs with that tag, if it cannot.
-pub fn obstacle(network: &Link, tag: &str, port: u16, live: &Live) -> Option<String> {
+/// Why Google cannot reach that port on VMs with those tags, if it cannot.
+pub fn obstacle(network: &Link, tags: &[&str], port: u16, live: &Live) -> Option<String> {
     let applies = |rule: &Value| {
         rule.link("network").as_ref() == Some(network)
             && rule.text("direction") != "EGRESS"
             && rule["disabled"] != true
-            && (rule.items("targetTags").is_empty() || rule.texts("targetTags").any(|other| other == tag))
+            && (rule.items("targetTags").is_empty()
+                || rule.texts("targetTags").any(|tag| tags.contains(&tag)))
     };
     let rules: Vec<(&Link, &Value)> =
         live.all(Role::FIREWALL.collection).filter(|(_, rule)| applies(rule)).collect();
@@ -24,7 +25,7 @@ pub fn obstacle(network: &Link, tag: &str, port: u16, live: &Live) -> Option<Str
         });
         match matching.min_by_key(|(_, rule)| (rule["priority"].as_u64().unwrap_or(1000), !denies(rule))) {
             Some((link, rule)) => denies(rule).then(|| format!("the firewall rule {link} denies {range} port {port} on its nodes")),
-            None => Some(format!("no firewall rule on network {network} lets {range} reach port {port} on its nodes (tag {tag})")),
+            None => Some(format!("no firewall rule on network {network} lets {range} reach port {port} on its nodes (tags: {})", listed(tags))),
         }
     })
 }
@@ -65,7 +66,7 @@ mod tests {
                 rule.merge(extra);
                 live.insert(Link::global("p", "firewalls", &format!("rule{index}")), rule);
             }
-            obstacle(&network, "node", 30080, &live)
+            obstacle(&network, &["node"], 30080, &live)
         };
         let allow = json!({"allowed": [{"IPProtocol": "tcp", "ports": ["30000-32767"]}]});
         let deny = |priority: u32| json!({"denied": [{"IPProtocol": "all"}], "priority": priority});

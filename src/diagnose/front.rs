@@ -22,24 +22,30 @@ pub fn findings(live: &Live, now: Timestamp) -> Vec<Finding> {
     let listeners = [(Role::HTTP_RULE, Role::HTTP_PROXY, 80), (Role::HTTPS_RULE, Role::HTTPS_PROXY, 443)];
     let has_no_proxy = listeners.iter().all(|(_, proxy, _)| live.our(*proxy).is_none());
     for (rule, proxy, port) in listeners {
-        match (live.our(rule), live.our(proxy)) {
-            (None, None) if !has_no_proxy => {}
-            (None, proxy) => findings.extend(missing_rule(&ip, port, proxy.is_some() || port == 80, live)),
-            (Some((link, rule)), proxy) => {
-                let target = rule.link("target");
-                if target.as_ref() != proxy.map(|(link, _)| link) {
-                    let message =
-                        format!("{link} leads to {}, which is not this balancer's proxy", listed(target));
-                    findings.push(Finding::broken("forwarding rule", message, RUN_CREATE));
-                }
-            }
+        if live.our(rule).is_none() && (has_no_proxy || live.our(proxy).is_some()) {
+            findings.extend(missing_rule(&ip, port, live.our(proxy).is_some() || port == 80, live));
         }
     }
-    if let Some((link, proxy)) =
-        live.our(Role::HTTPS_PROXY).filter(|(_, proxy)| proxy.link("urlMap").as_ref() != Some(map))
-    {
-        let message = format!("{link} uses the URL map {}, not {map}", listed(proxy.link("urlMap")));
-        findings.push(Finding::broken("proxy", message, RUN_CREATE));
+    for (link, rule) in live.our_forwarding_rules() {
+        let target = rule.link("target");
+        if !target.as_ref().is_some_and(|target| live.owns(target)) {
+            let message = format!("{link} leads to {}, which is not this balancer's proxy", listed(target));
+            findings.push(Finding::broken("forwarding rule", message, RUN_CREATE));
+        }
+    }
+    for role in [Role::HTTP_PROXY, Role::HTTPS_PROXY] {
+        let Some((link, proxy)) = live.our(role) else { continue };
+        let used = proxy.link("urlMap");
+        let message = format!("{link} uses the URL map {}, not {map}", listed(&used));
+        match used {
+            Some(used) if used == *map => {}
+            // Our other URL map redirects to HTTPS, and a stranger's most likely does, so `create` leaves it.
+            Some(used) if role == Role::HTTP_PROXY => {
+                let fix = "If it redirects to HTTPS, a FrontendConfig with redirectToHttps can take its place. If not, point the proxy back with `gcloud compute target-http-proxies update`.";
+                findings.extend((!live.owns(&used)).then(|| Finding::warning("proxy", message, fix)));
+            }
+            _ => findings.push(Finding::broken("proxy", message, RUN_CREATE)),
+        }
     }
     let attached = live.attached_certificates();
     let certificates: Vec<(&Link, &Value)> =
@@ -65,6 +71,10 @@ fn missing_rule(ip: &str, port: u16, is_expected: bool, live: &Live) -> Option<F
     })
 }
 
+pub fn expiry_of(certificate: &Value) -> Option<Timestamp> {
+    certificate.text("expireTime").parse().ok()
+}
+
 fn certificate_finding(link: &Link, certificate: &Value, now: Timestamp) -> Option<Finding> {
     let managed = &certificate["managed"];
     if !is_certificate_usable(certificate) {
@@ -76,15 +86,18 @@ fn certificate_finding(link: &Link, certificate: &Value, now: Timestamp) -> Opti
         let fix = "Point each domain's DNS at the balancer, and let any CAA record allow pki.goog. Google then needs up to an hour.";
         return Some(Finding::broken("certificate", message, fix));
     }
-    let fix = "Renew it in its Secret, or name a new one, then run `mci create --force`.";
-    if managed.text("status") == "RENEWAL_FAILED" {
-        return Some(Finding::warning(
-            "certificate",
-            format!("Google could not renew {link}"),
-            "Check that DNS still points at the balancer.",
-        ));
+    let has_failed = managed.text("status") == "RENEWAL_FAILED";
+    let fix = match managed.is_object() {
+        true => {
+            "Check that each domain's DNS still points at the balancer, and that any CAA record allows pki.goog."
+        }
+        false => "Renew it in its Secret, or name a new one, then run `mci create --force`.",
+    };
+    let expiry = expiry_of(certificate);
+    if has_failed && expiry.is_none_or(|expiry| expiry > now) {
+        return Some(Finding::warning("certificate", format!("Google could not renew {link}"), fix));
     }
-    let expiry: Timestamp = certificate.text("expireTime").parse().ok()?;
+    let expiry = expiry?;
     let date = expiry.strftime("%F");
     match expiry.duration_since(now) {
         left if left.is_negative() => {

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
 use crate::model::{Health, Link, Member, listed};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +37,16 @@ impl Tally {
 
     pub fn is_up(&self) -> bool {
         self.healthy > 0
+    }
+}
+
+/// A count that lacks a group is null, lest a script take it for the whole.
+impl Serialize for Tally {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let [healthy, total] =
+            [self.healthy, self.total].map(|count| (self.unreadable == 0).then_some(count));
+        json!({"healthy": healthy, "total": total, "unreadable_groups": self.unreadable})
+            .serialize(serializer)
     }
 }
 

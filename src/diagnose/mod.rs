@@ -6,11 +6,13 @@ mod finding;
 mod firewall;
 mod front;
 mod health;
+mod names;
 mod overview;
 
 pub use departure::{Departure, departure};
 pub use finding::{Finding, Severity};
 pub use health::{Tally, describe_health, tally_by_cluster};
+pub use names::Names;
 pub use overview::{BackendState, ClusterState, Overview, overview};
 
 use jiff::Timestamp;

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::departure::{Departure, departure};
+use super::front::expiry_of;
 use super::health::Tally;
-use crate::model::{HealthReadings, Json, Live, Member, Role, Status, listed, target_of};
+use super::names::Names;
+use crate::model::{Health, HealthReadings, Json, Live, Member, Role, Status, listed, target_of};
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -28,8 +31,8 @@ pub struct Overview {
 #[derive(Serialize)]
 pub struct ClusterState {
     pub name: String,
-    pub healthy: usize,
-    pub total: usize,
+    #[serde(flatten)]
+    pub health: Tally,
     /// The most that any of its backends has.
     pub capacity: f64,
     /// False for groups that kubemci attached, which then stand under their own name.
@@ -41,10 +44,8 @@ pub struct ClusterState {
 pub struct BackendState {
     pub service: String,
     pub backend_service: String,
-    pub healthy: usize,
-    pub total: usize,
-    /// Groups whose health is in neither count.
-    pub unreadable_groups: usize,
+    #[serde(flatten)]
+    pub health: Tally,
     pub capacity: f64,
     pub mode: String,
     pub kind: &'static str,
@@ -63,7 +64,7 @@ pub struct FrontEnd {
 #[derive(Serialize)]
 pub struct CertificateState {
     pub name: String,
-    /// Google's state for a managed one; else `SELF_MANAGED`, or `UNREADABLE`.
+    /// Google's state for a managed one; else `SELF_MANAGED`, `EXPIRED` or `UNREADABLE`.
     pub state: String,
     pub expires: Option<String>,
     /// With each one's state, if it is managed.
@@ -78,36 +79,21 @@ pub struct MigrationState {
 }
 
 /// `unsettled` is how long the proxies may still lag behind a drain, unless that has been waited out.
-pub fn overview(status: Status, live: &Live, health: &HealthReadings, unsettled: Option<&str>) -> Overview {
-    let members = live.serving_members();
-    let names = Names::new(&status, &members, live);
-    let clusters = clusters(&names, live, health);
-    let mut departures = Vec::new();
-    for cluster in clusters.iter().filter(|cluster| cluster.capacity == 0.0) {
-        let own: Vec<&Member> = members.iter().filter(|member| names.of(member) == cluster.name).collect();
-        let uid = own.iter().find_map(|member| Some(member.claim.as_ref()?.uid.as_str()));
-        departures.push(departure(&cluster.name, uid, &own, true, unsettled, live));
-    }
-    for facts in live.clusters.iter().filter(|facts| !members.iter().any(|member| facts.is_home_of(member))) {
-        // A cluster so old that its groups are plain `k8s-ig` cannot be told by its UID.
-        let plain = live.group_uses.keys().filter(|group| Some(&group.name) == facts.group_name.as_ref());
-        let groups: Vec<Member> =
-            plain.filter_map(|group| Member::of(&serde_json::json!({"group": group}))).collect();
-        departures.push(departure(
-            &facts.name,
-            Some(&facts.uid),
-            &groups.iter().collect::<Vec<_>>(),
-            false,
-            None,
-            live,
-        ));
-    }
+pub fn overview(
+    status: Status,
+    live: &Live,
+    health: &HealthReadings,
+    unsettled: Option<&str>,
+    now: Timestamp,
+) -> Overview {
+    let names = Names::new(live);
+    let departures = departures(&status, &names, live, health, unsettled);
     Overview {
         listed_clusters: status.cluster_names(),
         name: status.name,
         ip: status.ip,
         dns_name: status.dns_name,
-        clusters,
+        clusters: clusters(&names, live, health),
         front_ends: live
             .our_forwarding_rules()
             .map(|(link, rule)| front_end(&link.name, rule, live))
@@ -115,7 +101,7 @@ pub fn overview(status: Status, live: &Live, health: &HealthReadings, unsettled:
         certificates: live
             .attached_certificates()
             .iter()
-            .map(|link| certificate(&link.name, live.get(link)))
+            .map(|link| certificate(&link.name, live.get(link), now))
             .collect(),
         migration: status.migration.map(|migration| MigrationState {
             from: migration.from,
@@ -126,69 +112,83 @@ pub fn overview(status: Status, live: &Live, health: &HealthReadings, unsettled:
     }
 }
 
-/// Names unclaimed groups after their cluster, where a kubeconfig or elimination tells which that is.
-struct Names<'a> {
-    live: &'a Live,
-    only_unclaimed: Option<String>,
-}
-
-impl<'a> Names<'a> {
-    fn new(status: &Status, members: &[Member], live: &'a Live) -> Self {
-        let mut unclaimed = status.cluster_names();
-        unclaimed.retain(|name| !members.iter().any(|member| member.cluster() == name));
-        Self { live, only_unclaimed: unclaimed.pop_first().filter(|_| unclaimed.is_empty()) }
+fn departures(
+    status: &Status,
+    names: &Names,
+    live: &Live,
+    health: &HealthReadings,
+    unsettled: Option<&str>,
+) -> Vec<Departure> {
+    let members = live.serving_members();
+    let attached = names.by_cluster(&members);
+    let drained = attached.iter().filter(|(_, own)| !own.iter().any(|member| member.has_capacity()));
+    let mut departures: Vec<Departure> = drained
+        .map(|(name, own)| {
+            let uid = own.iter().find_map(|member| Some(member.claim.as_ref()?.uid.as_str()));
+            departure(name, uid, own, true, unsettled, live)
+        })
+        .collect();
+    let is_stray = |member: &Member| {
+        member.claim.is_none() && !live.clusters.iter().any(|facts| facts.is_home_of(member))
+    };
+    for facts in live.clusters.iter().filter(|facts| !members.iter().any(|member| facts.is_home_of(member))) {
+        // A cluster so old that its groups are plain `k8s-ig` cannot be told by its UID.
+        let plain = live.group_uses.keys().filter(|group| Some(&group.name) == facts.group_name.as_ref());
+        let groups: Vec<Member> = plain.filter_map(|group| Member::of(&json!({"group": group}))).collect();
+        let verdict = departure(&facts.name, Some(&facts.uid), &Vec::from_iter(&groups), false, None, live);
+        let may_be_attached = members.iter().any(is_stray)
+            && (facts.group_name.is_none() || status.cluster_names().contains(&facts.name));
+        departures.push(match may_be_attached {
+            true => verdict.overruled("groups that kubemci attached may be its own"),
+            false => verdict,
+        });
     }
-
-    fn of<'m>(&'m self, member: &'m Member) -> &'m str {
-        let context =
-            || self.live.clusters.iter().find(|facts| facts.is_home_of(member)).map(|facts| &facts.name);
-        member
-            .claim
-            .is_none()
-            .then(|| context().or(self.only_unclaimed.as_ref()))
-            .flatten()
-            .map_or(member.cluster(), String::as_str)
-    }
+    let is_moving =
+        |name: &String| status.migration.iter().any(|moving| [&moving.from, &moving.to].contains(&name));
+    let is_failing = health.iter().any(|(link, readings)| {
+        let members = live.get(link).map(Member::all_of).unwrap_or_default();
+        let serving = members.iter().filter(|member| member.has_capacity());
+        let tally = Tally::of(serving.filter_map(|member| readings.get(&member.group)));
+        !tally.is_up() && tally.unreadable == 0
+    });
+    let weigh = |verdict: Departure| {
+        if is_moving(&verdict.cluster) {
+            verdict.overruled("a migration that is under way may send traffic to it")
+        } else if is_failing {
+            verdict.overruled("a Service has no healthy capacity without it")
+        } else {
+            verdict
+        }
+    };
+    departures.into_iter().map(weigh).collect()
 }
 
 fn clusters(names: &Names, live: &Live, health: &HealthReadings) -> Vec<ClusterState> {
-    let mut clusters: BTreeMap<String, ClusterState> = BTreeMap::new();
+    let mut clusters: BTreeMap<String, (Vec<BackendState>, Vec<&Health>, bool)> = BTreeMap::new();
     for (link, readings) in health {
         let Some(service) = live.get(link) else { continue };
-        let members = Member::all_of(service);
-        let mut by_cluster: BTreeMap<&str, Vec<&Member>> = BTreeMap::new();
-        members.iter().for_each(|member| by_cluster.entry(names.of(member)).or_default().push(member));
-        for (name, members) in by_cluster {
-            let tally = Tally::of(members.iter().filter_map(|member| readings.get(&member.group)));
-            let backend = BackendState {
+        for (name, members) in names.by_cluster(&Member::all_of(service)) {
+            let own: Vec<&Health> = members.iter().filter_map(|member| readings.get(&member.group)).collect();
+            let (backends, all_readings, claimed) = clusters.entry(name.into()).or_default();
+            backends.push(BackendState {
                 service: listed(target_of(service)),
                 backend_service: link.name.clone(),
-                healthy: tally.healthy,
-                total: tally.total,
-                unreadable_groups: tally.unreadable,
+                health: Tally::of(own.iter().copied()),
                 capacity: members.iter().map(|member| member.capacity).fold(0.0, f64::max),
                 mode: listed(members.iter().map(|member| &member.mode).collect::<BTreeSet<_>>()),
                 kind: if members.iter().any(|member| member.is_neg()) { "negs" } else { "instance-groups" },
                 zones: members.iter().filter_map(|member| member.group.zone().map(Into::into)).collect(),
-            };
-            let claimed = members.iter().all(|member| member.claim.is_some());
-            let empty = || ClusterState {
-                name: name.into(),
-                healthy: 0,
-                total: 0,
-                capacity: 0.0,
-                claimed,
-                backends: Vec::new(),
-            };
-            let cluster = clusters.entry(name.into()).or_insert_with(empty);
-            cluster.healthy += backend.healthy;
-            cluster.total += backend.total;
-            cluster.capacity = cluster.capacity.max(backend.capacity);
-            cluster.backends.push(backend);
+            });
+            all_readings.extend(own);
+            *claimed |= members.iter().any(|member| member.claim.is_some());
         }
     }
-    clusters.values_mut().for_each(|cluster| cluster.backends.sort_by(|a, b| a.service.cmp(&b.service)));
-    clusters.into_values().collect()
+    let states = clusters.into_iter().map(|(name, (mut backends, readings, claimed))| {
+        backends.sort_by(|a, b| a.service.cmp(&b.service));
+        let capacity = backends.iter().map(|backend| backend.capacity).fold(0.0, f64::max);
+        ClusterState { name, health: Tally::of(readings), capacity, claimed, backends }
+    });
+    states.collect()
 }
 
 fn front_end(name: &str, rule: &Value, live: &Live) -> FrontEnd {
@@ -207,7 +207,7 @@ fn front_end(name: &str, rule: &Value, live: &Live) -> FrontEnd {
     }
 }
 
-fn certificate(name: &str, found: Option<&Value>) -> CertificateState {
+fn certificate(name: &str, found: Option<&Value>, now: Timestamp) -> CertificateState {
     let certificate = found.unwrap_or(&Value::Null);
     let managed = &certificate["managed"];
     let state_of = |domain: &str| {
@@ -220,12 +220,14 @@ fn certificate(name: &str, found: Option<&Value>) -> CertificateState {
         .texts("domains")
         .chain(certificate.texts("subjectAlternativeNames"))
         .map(|domain| domain.trim_end_matches('.'));
+    let state = match found {
+        None => "UNREADABLE",
+        Some(_) if expiry_of(certificate).is_some_and(|expiry| expiry < now) => "EXPIRED",
+        Some(_) => managed["status"].as_str().unwrap_or("SELF_MANAGED"),
+    };
     CertificateState {
         name: name.into(),
-        state: managed["status"]
-            .as_str()
-            .unwrap_or(if found.is_some() { "SELF_MANAGED" } else { "UNREADABLE" })
-            .into(),
+        state: state.into(),
         expires: certificate["expireTime"].as_str().map(Into::into),
         domains: domains.map(|domain| (domain.to_owned(), state_of(domain))).collect(),
     }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use crate::diagnose::{self, Finding};
+use crate::diagnose::{self, Finding, Names};
 use crate::gcp::role_for;
-use crate::model::{Live, Problem, Problems, Report, listed};
+use crate::model::{Live, Member, Problem, Problems, Report, Role, listed};
 use crate::reconcile::Session;
 
 /// What the runbooks need in the balancer's project: to drain, and to change what exists.
@@ -28,16 +28,26 @@ const FIREWALL_PERMISSIONS: [&str; 3] =
     ["compute.firewalls.create", "compute.firewalls.update", "compute.networks.updatePolicy"];
 
 pub async fn doctor(session: &Session) -> Result<Vec<Finding>, Problems> {
+    let (live, mut findings) = examine(session).await?;
+    findings.extend(missing_permissions(session, &live).await);
+    Ok(findings)
+}
+
+/// The findings on the way from the address to the Pods.
+pub(super) async fn examine(session: &Session) -> Result<(Live, Vec<Finding>), Problems> {
     let mut report = Report::default();
     let live = session.examine(&mut report).await?;
     if live.owned().next().is_none() {
         live.existing_status()?;
     }
-    let (health, permissions) =
-        tokio::join!(session.health(&live, |_| true), missing_permissions(session, &live));
+    // Also of the services that get no requests yet, as a change may be waiting for one to turn healthy.
+    let readings = live.ours(Role::BACKEND_SERVICE).map(|(link, service)| async move {
+        (link.clone(), session.health_of(link, &Member::all_of(service)).await)
+    });
+    let (health, names) = (join_all(readings).await.into_iter().collect(), Names::new(&live));
     let unseen: BTreeSet<String> = (live.members().iter())
         .filter(|member| !live.clusters.iter().any(|facts| facts.is_home_of(member)))
-        .map(|member| member.cluster().to_owned())
+        .map(|member| names.of(member).to_owned())
         .collect();
     if !unseen.is_empty() {
         session.journal.note(format!(
@@ -47,8 +57,8 @@ pub async fn doctor(session: &Session) -> Result<Vec<Finding>, Problems> {
     }
     report.warnings.into_iter().for_each(|warning| session.journal.warn(warning));
     let mut findings = diagnose::findings(&live, &health, !session.skip_firewall, Timestamp::now());
-    findings.extend(report.errors.into_iter().map(Finding::unread).chain(permissions));
-    Ok(findings)
+    findings.extend(report.errors.into_iter().map(Finding::unread));
+    Ok((live, findings))
 }
 
 /// Warnings only: grants on single resources do not show, and a viewer may well run this.
@@ -67,7 +77,8 @@ async fn missing_permissions(session: &Session, live: &Live) -> Vec<Finding> {
             .ok()?;
         let missing: Vec<&str> =
             needed.iter().copied().filter(|permission| !held.contains(*permission)).collect();
-        let fix = format!("Grant {} on that project.", role_for(missing.first()?));
+        let roles: BTreeSet<_> = missing.iter().map(|permission| role_for(permission)).collect();
+        let fix = roles.first().map(|_| format!("Grant {} on that project.", listed(&roles)))?;
         Some(Finding::warning(
             "permissions",
             format!("this account lacks {} in project {project}", listed(missing)),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use tokio::time::sleep;
 
 use crate::diagnose::{Departure, Overview, departure, overview};
@@ -27,11 +28,18 @@ pub async fn status(session: &Session, settles: bool) -> Result<(Overview, Vec<P
     }
     let status = live.existing_status()?;
     let health = session.health(&live, |_| true).await;
-    let overview = overview(status, &live, &health, (!is_settled).then(|| short_duration(settle)).as_deref());
-    let mut unknown: Vec<Problem> =
-        health.into_values().flat_map(BTreeMap::into_values).filter_map(Health::into_problem).collect();
-    unknown.dedup_by(|a, b| a.message == b.message);
-    Ok((overview, unknown))
+    let overview = overview(
+        status,
+        &live,
+        &health,
+        (!is_settled).then(|| short_duration(settle)).as_deref(),
+        Timestamp::now(),
+    );
+    let certificates = live.unreadable.into_values();
+    // One cause, such as a missing permission, is told once for a backend service.
+    let unknown =
+        health.into_values().filter_map(|readings| readings.into_values().find_map(Health::into_problem));
+    Ok((overview, unknown.chain(certificates).collect()))
 }
 
 /// A removal has waited for the proxies before it detached anything.

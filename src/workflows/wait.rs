@@ -1,16 +1,22 @@
 //! `create --wait`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::doctor;
-use crate::diagnose::{Severity, tally_by_cluster};
-use crate::model::{Json, Live, Member, Problem, Problems, Verb, is_certificate_usable, listed, target_of};
+use super::doctor::examine;
+use crate::diagnose::{Finding, Severity, tally_by_cluster};
+use crate::model::{
+    Health, HealthReadings, Json, Live, Member, Problem, Problems, Verb, is_certificate_usable, listed,
+    target_of,
+};
 use crate::reconcile::{Backoff, Session, State};
 
-/// Returns when every cluster has healthy backends and every certificate can be served, and tells whether it had to
-/// wait for a certificate. At the deadline it gives `doctor`'s findings.
+const PATIENCE_FOR_FINDINGS: Duration = Duration::from_secs(5);
+
+/// Returns when every cluster that is not drained has healthy backends and every certificate can be served, and tells
+/// whether it had to wait for a certificate. At the deadline it gives `doctor`'s findings.
 pub async fn wait_until_serving(session: &Session, deadline: Instant) -> Result<bool, Problems> {
     let entry = session.journal.begin(Verb::Wait, "every cluster to serve", None);
     let (mut last_seen, mut awaited_certificate) = ("no answer from Google".to_owned(), false);
@@ -19,47 +25,58 @@ pub async fn wait_until_serving(session: &Session, deadline: Instant) -> Result<
         loop {
             let certificates = pending_certificates(session, &mut live).await?;
             awaited_certificate |= !certificates.is_empty();
-            let awaited = [unhealthy_backends(session, &live).await, certificates].concat();
+            let health = session.health(&live, Member::has_capacity).await;
+            let awaited = [unhealthy_backends(&live, &health), certificates].concat();
+            let readings: Vec<Health> = health.into_values().flat_map(BTreeMap::into_values).collect();
             if awaited.is_empty() {
-                return Ok(());
+                return Ok(readings.iter().all(Health::is_healthy));
             }
             last_seen = awaited.join("; ");
             entry.saw(&last_seen);
+            // Waiting does not cure a missing permission.
+            let unreadable: Option<Vec<Problem>> = readings.into_iter().map(Health::into_problem).collect();
+            if let Some(problem) = unreadable.and_then(|problems| problems.into_iter().next()) {
+                return Err(Problems::from(problem));
+            }
             sleep(backoff.next_pause()).await;
         }
     };
     if let Ok(result) = timeout_at(deadline, looking).await {
-        return entry.end_with(result).map(|()| awaited_certificate);
+        let is_every_zone_up = entry.end_with(result)?;
+        if !is_every_zone_up {
+            findings(session).await.into_iter().for_each(|finding| session.journal.warn(finding.into()));
+        }
+        return Ok(awaited_certificate);
     }
     entry.end(State::Failed);
     let expiry =
         Problem::new(format!("the balancer is in place, but time ran out while waiting for: {last_seen}"));
-    let impatient = Session { google: session.google.impatient(Duration::from_secs(5)), ..session.clone() };
-    let findings = doctor(&impatient).await.map(|findings| {
-        findings
-            .into_iter()
-            .filter(|finding| finding.severity == Severity::Broken)
-            .map(Problem::from)
-            .collect()
-    });
-    Err(Problems(
-        [
-            vec![expiry.hint("--timeout sets how long to wait.")],
-            findings.unwrap_or_else(|problems| problems.0),
-        ]
-        .concat(),
-    ))
+    let mut problems = vec![expiry.hint("--timeout sets how long to wait.")];
+    for finding in findings(session).await {
+        match finding.severity {
+            Severity::Broken => problems.push(finding.into()),
+            Severity::Warning => session.journal.warn(finding.into()),
+        }
+    }
+    Err(Problems(problems))
 }
 
-async fn unhealthy_backends(session: &Session, live: &Live) -> Vec<String> {
+async fn findings(session: &Session) -> Vec<Finding> {
+    let impatient = Session { google: session.google.impatient(PATIENCE_FOR_FINDINGS), ..session.clone() };
+    match examine(&impatient).await {
+        Ok((_, findings)) => findings,
+        Err(Problems(problems)) => problems.into_iter().map(Finding::unread).collect(),
+    }
+}
+
+fn unhealthy_backends(live: &Live, health: &HealthReadings) -> Vec<String> {
     let mut awaited = Vec::new();
-    for (link, readings) in session.health(live, |_| true).await {
-        let Some(service) = live.get(&link) else { continue };
-        let members = Member::all_of(service);
-        let down = tally_by_cluster(&members, &readings).into_iter().filter(|(_, tally)| !tally.is_up());
-        awaited.extend(
-            down.map(|(cluster, tally)| format!("{} in {cluster} ({tally})", listed(target_of(service)))),
-        );
+    for (link, readings) in health {
+        let Some(service) = live.get(link) else { continue };
+        let (members, target) = (Member::all_of(service), listed(target_of(service)));
+        let down = tally_by_cluster(&members, readings).into_iter().filter(|(_, tally)| !tally.is_up());
+        awaited.extend(down.map(|(cluster, tally)| format!("{target} in {cluster} ({tally})")));
+        awaited.extend(readings.is_empty().then(|| format!("{target} (drained everywhere)")));
     }
     awaited
 }

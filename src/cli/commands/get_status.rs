@@ -1,5 +1,7 @@
 //! `get-status`.
 
+use std::collections::BTreeSet;
+
 use clap::Args;
 use console::Style;
 use serde_json::json;
@@ -10,7 +12,7 @@ use crate::cli::args::{Clusters, Name};
 use crate::cli::console::Stream;
 use crate::cli::reply::{Exit, Outcome, Reply};
 use crate::cli::table::table;
-use crate::diagnose::{BackendState, ClusterState, Overview};
+use crate::diagnose::{BackendState, ClusterState, Overview, Tally};
 use crate::model::{listed, percent};
 use crate::workflows::status;
 
@@ -66,12 +68,11 @@ fn cluster(state: &ClusterState, stream: Stream) -> String {
         }))
     };
     let row = |backend: &BackendState| {
-        let health = format!(
-            "{}/{}{}",
-            backend.healthy,
-            backend.total,
-            if backend.unreadable_groups > 0 { "+?" } else { "" }
-        );
+        let health = match backend.health {
+            Tally { healthy, total, unreadable: 0, .. } => format!("{healthy}/{total}"),
+            Tally { total: 0, .. } => "unknown".into(),
+            Tally { healthy, total, .. } => format!("{healthy}/{total}+?"),
+        };
         let mode =
             if backend.kind == "negs" { format!("{} (NEG)", backend.mode) } else { backend.mode.clone() };
         vec![backend.service.clone(), health, percent(backend.capacity), mode, zones(backend)]
@@ -82,10 +83,16 @@ fn cluster(state: &ClusterState, stream: Stream) -> String {
         _ => "",
     };
     let title = stream.paint(Style::new().bold(), &format!("Cluster {}{remark}", state.name));
-    format!(
-        "{title}\n{}",
-        with_header(&["BACKEND", "HEALTHY", "CAPACITY", "MODE", "ZONES"], state.backends.iter().map(row), 2)
-    )
+    let header = ["BACKEND", "HEALTHY", "CAPACITY", "MODE", "ZONES"];
+    let whole = with_header(&header, state.backends.iter().map(row), 2);
+    let is_too_wide = whole.lines().any(|line| stream.width.is_some_and(|width| line.len() > width));
+    match Vec::from_iter(state.backends.iter().map(zones).collect::<BTreeSet<_>>()).as_slice() {
+        [shared] if is_too_wide => {
+            let narrow = with_header(&header[..4], state.backends.iter().map(row), 2);
+            format!("{title}\n{narrow}{}", stream.wrap("  Zones: ", shared, 4))
+        }
+        _ => format!("{title}\n{whole}"),
+    }
 }
 
 fn front_ends(overview: &Overview) -> String {

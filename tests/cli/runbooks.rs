@@ -1,0 +1,150 @@
+//! The commands of `docs/runbooks.md`, as written, against `mci sandbox`.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::demo::{Served, fetch};
+use crate::world::{HOST, Run, World};
+
+const PAGE: &str = include_str!("../../docs/runbooks.md");
+
+/// The `sh` blocks under a heading.
+fn blocks<const N: usize>(title: &str) -> [&'static str; N] {
+    let section = PAGE.split("\n## ").find(|section| section.lines().next() == Some(title)).unwrap();
+    let blocks = section.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+    blocks.collect::<Vec<_>>().try_into().unwrap()
+}
+
+struct Rehearsal {
+    served: Served,
+    world: World,
+    /// The lines of the first section that set the shell up.
+    preamble: String,
+}
+
+impl Rehearsal {
+    fn start() -> Self {
+        let world = World::empty();
+        std::fs::create_dir(world.path("bin")).unwrap();
+        let sed = ["/usr/bin/sed", "/bin/sed"].into_iter().find(|path| Path::new(path).exists()).unwrap();
+        for (program, name) in [(env!("CARGO_BIN_EXE_mci"), "bin/mci"), (sed, "bin/sed")] {
+            symlink(program, world.path(name)).unwrap();
+        }
+        let [setup] = blocks("Rehearse");
+        let (preamble, create) = setup.split_at(setup.find("mci ").unwrap());
+        let rehearsal = Self { served: Served::start(&world, ""), world, preamble: preamble.into() };
+        rehearsal.shell(create).exits(0);
+        rehearsal.let_the_proxies_catch_up();
+        rehearsal
+    }
+
+    fn let_the_proxies_catch_up(&self) {
+        thread::sleep(humantime::parse_duration(self.served.variable("MCI_SETTLE")).unwrap());
+    }
+
+    fn shell(&self, script: &str) -> Run {
+        let mut shell = Command::new("/bin/sh");
+        shell
+            .args(["-ec", &format!("{}{script}", self.preamble)])
+            .current_dir(self.world.path("mci-sandbox"));
+        shell.env_clear().env("PATH", self.world.path("bin")).output().unwrap().into()
+    }
+
+    /// A field of each answer that an HTTPS request may get. No share of such requests may fail.
+    fn answers(&self, field: &str) -> Vec<String> {
+        let url = format!("{}/trace?scheme=https&host={HOST}", self.served.variable("SANDBOX"));
+        let (status, body) = fetch("GET", &url);
+        assert_eq!(status, 200, "{body}");
+        let trace: Value = serde_json::from_str(&body).unwrap();
+        let answers = trace["answers"].as_array().unwrap().iter();
+        let mut values: Vec<String> = answers.map(|answer| answer[field].as_str().unwrap().into()).collect();
+        values.sort();
+        values.dedup();
+        values
+    }
+
+    /// Runs it while requests are traced many times within each lag of the proxies.
+    fn watched(&self, script: &str) -> Run {
+        thread::scope(|scope| {
+            let running = scope.spawn(|| (self.shell(script), self.let_the_proxies_catch_up()).0);
+            while !running.is_finished() {
+                self.answers("cluster");
+                thread::sleep(Duration::from_millis(10));
+            }
+            running.join().unwrap()
+        })
+    }
+
+    fn control(&self, method: &str, path: &str) {
+        assert_eq!(fetch(method, &format!("{}/{path}", self.served.variable("SANDBOX"))).0, 200);
+    }
+
+    #[track_caller]
+    fn assert_settled_on(&self, clusters: &[&str]) {
+        assert_eq!(self.answers("cluster"), clusters);
+        let plan = format!("mci plan shop -i ingress.yaml --kubecontexts {} --exit-code", clusters.join(","));
+        self.shell(&plan).exits(0);
+    }
+}
+
+#[test]
+fn every_block_has_a_test() {
+    assert_eq!(PAGE.matches("```sh\n").count(), 8, "run the new block in this file");
+}
+
+#[test]
+fn migrate_a_cluster() {
+    let (rehearsal, [moving, detaching]) = (Rehearsal::start(), blocks("Migrate a cluster"));
+    rehearsal.watched(moving).exits(0).prints(&["Traffic has moved from us-blue to us-green"]);
+    assert_eq!(rehearsal.answers("cluster"), ["eu", "us-green"]);
+    rehearsal.watched(detaching).exits(0).prints(&["us-blue is not attached, and safe", "No problems found"]);
+    rehearsal.assert_settled_on(&["eu", "us-green"]);
+}
+
+#[test]
+fn evacuate_a_region_and_return() {
+    let (rehearsal, [leaving, returning]) = (Rehearsal::start(), blocks("Evacuate a region and return"));
+    rehearsal.control("POST", "clusters/eu/unhealthy");
+    rehearsal.watched(leaving).exits(0).prints(&["Cluster eu (drained)"]);
+    rehearsal.control("POST", "clusters/eu/healthy");
+    assert_eq!(rehearsal.answers("cluster"), ["us-blue"]);
+    rehearsal.watched(returning).exits(0).prints(&["No problems found"]);
+    rehearsal.assert_settled_on(&["eu", "us-blue"]);
+}
+
+#[test]
+fn remove_a_cluster_that_is_already_gone() {
+    let (rehearsal, [removing]) = (Rehearsal::start(), blocks("Remove a cluster that is already gone"));
+    rehearsal.control("DELETE", "clusters/eu");
+    rehearsal.watched(removing).exits(0).prints(&["Cluster eu is not attached", "No problems found"]);
+    rehearsal.assert_settled_on(&["us-blue"]);
+}
+
+#[test]
+fn rotate_a_certificate() {
+    let (rehearsal, [rotating]) = (Rehearsal::start(), blocks("Rotate a certificate"));
+    let before = rehearsal.answers("certificate");
+    let run = rehearsal.watched(rotating).exits(0);
+    let after = rehearsal.answers("certificate");
+    assert!(after.len() == 1 && after != before, "{before:?}, then {after:?}");
+    run.prints(&[&format!("\n{}   SELF_MANAGED", after[0])]);
+    rehearsal.assert_settled_on(&["eu", "us-blue"]);
+}
+
+#[test]
+fn check_for_drift_from_cron() {
+    let (rehearsal, [checking]) = (Rehearsal::start(), blocks("Check for drift from cron"));
+    let quiet = rehearsal.watched(checking).exits(0);
+    assert_eq!(quiet.stdout + &quiet.stderr, "");
+    rehearsal.control("POST", "clusters/eu/unhealthy");
+    rehearsal.watched(checking).exits(1).prints(&["Broken: Pods in cluster eu"]);
+    rehearsal.control("POST", "clusters/eu/healthy");
+    rehearsal.assert_settled_on(&["eu", "us-blue"]);
+    rehearsal.shell("sed -i.bak s/shop-tls-1/shop-tls-2/ ingress.yaml").exits(0);
+    rehearsal.watched(checking).exits(3).prints(&["+ create"]);
+}
