@@ -31,6 +31,7 @@ pub use reference::reference;
 use crate::model::{Environment, Problem, Verb, short_duration};
 use crate::reconcile::{Journal, State};
 use args::{Cli, Globals};
+use commands::Command;
 use console::Console;
 use progress::Progress;
 use reply::{Exit, Reply};
@@ -103,9 +104,9 @@ async fn run(
     // Dropping the command starts nothing new. Operations that Google has accepted go on.
     let reply = tokio::select! {
         biased;
-        () = &mut interruption => Reply { exit: Exit::Interrupted, ..cut_short("interrupted".into(), &context.journal) },
+        () = &mut interruption => Reply { exit: Exit::Interrupted, ..cut_short("interrupted".into(), &command, &context.journal) },
         () = &mut expiry => {
-            cut_short(format!("timed out after {}", short_duration(context.globals.timeout.unwrap_or(Duration::ZERO))), &context.journal)
+            cut_short(format!("timed out after {}", short_duration(context.globals.timeout.unwrap_or(Duration::ZERO))), &command, &context.journal)
         }
         reply = Box::pin(command.run(&context)) => reply.unwrap_or_else(|failure| failure),
     };
@@ -118,7 +119,10 @@ async fn run(
 }
 
 /// Tells what was in flight, and what was last seen of it.
-fn cut_short(why: String, journal: &Journal) -> Reply {
+fn cut_short(why: String, command: &Command, journal: &Journal) -> Reply {
+    if matches!(command, Command::Demo) {
+        return Problem::new(why).into();
+    }
     let running: Vec<_> =
         journal.activities().into_iter().filter(|activity| activity.state == State::Running).collect();
     let lines: Vec<String> =

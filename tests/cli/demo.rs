@@ -155,3 +155,11 @@ fn a_sandbox_that_cannot_start_says_why() {
     world.run("sandbox --dir kubeconfig/below").exits(1).says(&["cannot be written", "--dir"]);
     world.run("sandbox --dir a:b").exits(2).says(&["colon"]);
 }
+
+#[test]
+fn a_demo_that_is_cut_short_fails_and_does_not_blame_google() {
+    assert_eq!(
+        World::empty().run("demo -o json --timeout 1s").exits(1).stderr,
+        "Error: timed out after 1s\n"
+    );
+}
