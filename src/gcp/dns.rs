@@ -17,7 +17,10 @@ use crate::model::{DnsState, Json, Problem};
 
 impl Google {
     pub async fn dns_state(&self, name: &str) -> Result<DnsState, Error> {
-        if self.is_visible(name).await? { self.rolled_out(name).await } else { Ok(DnsState::NotVisible) }
+        if self.is_visible(name).await? {
+            return self.rolled_out(name).await;
+        }
+        self.confirm_gone(name).await.map(|()| DnsState::Absent)
     }
 
     /// Creates or undeletes the name if need be, and points it at `ip`. It refuses the name of a real API.
@@ -46,7 +49,7 @@ impl Google {
     /// Succeeds if the name is already gone. It refuses the name of a real API.
     pub async fn delete_dns(&self, name: &str) -> Result<(), Error> {
         match self.dns_state(name).await? {
-            DnsState::NotVisible => self.confirm_gone(name).await,
+            DnsState::Absent => Ok(()),
             DnsState::Api { .. } => Err(real_api(name, "delete it")),
             DnsState::DnsOnly { .. } => {
                 match self.operate(&self.management(Method::DELETE, &["services", name])?, "delete").await {

@@ -36,9 +36,8 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
             }
             Some(DnsState::DnsOnly { .. }) => report.warn(left("it points elsewhere now")),
             Some(DnsState::Api { .. }) => report.warn(left("it describes an API now")),
-            Some(DnsState::NotVisible) | None => {
-                report.warn(left("it is deleted already, or you may not see it"))
-            }
+            Some(DnsState::Absent) => {}
+            None => report.warn(left("it could not be read")),
         }
     }
 }
@@ -57,7 +56,7 @@ fn point(name: &str, ip: &str, live: &Live) -> Result<Option<Step>, Problem> {
             ));
         }
         Some(DnsState::DnsOnly { target }) => (Verb::Update, target.clone()),
-        Some(DnsState::NotVisible) | None => (Verb::Create, None),
+        Some(DnsState::Absent) | None => (Verb::Create, None),
     };
     let action = Action::PointDns { name: name.into(), ip: ip.into() };
     // An undeleted name comes back with its old address; finishing that needs no --force.

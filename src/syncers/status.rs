@@ -7,7 +7,10 @@ use crate::model::{DnsState, FORMAT_VERSION, Live, Role, Spec, Status};
 /// What it should say once all is done.
 pub fn at_end(spec: &Spec, live: &Live) -> String {
     let mut status = finished(spec, live);
-    status.dns_names_made.retain(|name| Some(name) == status.dns_name.as_ref());
+    // Only `create` deletes the other names, so only it may forget them.
+    if spec.front().is_some() {
+        status.dns_names_made.retain(|name| Some(name) == status.dns_name.as_ref());
+    }
     status.to_description()
 }
 
@@ -36,7 +39,7 @@ fn finished(spec: &Spec, live: &Live) -> Status {
         status.ip = front.ip.clone();
         status.ingress = spec.ingress_name.as_ref().map(ToString::to_string);
         status.dns_name = front.dns_name.clone();
-        let is_new = |name: &String| live.dns.get(name) == Some(&DnsState::NotVisible);
+        let is_new = |name: &String| live.dns.get(name) == Some(&DnsState::Absent);
         status.dns_names_made.extend(front.dns_name.clone().filter(is_new));
     }
     status

@@ -73,11 +73,15 @@ impl Observer<'_> {
                 report.warn(leftovers(problem.clone()))
             }
         }
-        self.live.dns = dns
-            .into_iter()
-            .filter_map(|state| report.take(state))
-            .map(|(state, name)| (name, state))
-            .collect();
+        for reading in dns {
+            match reading {
+                Ok((state, name)) => drop(self.live.dns.insert(name, state)),
+                Err(problem) if matches!(self.intent, Intent::Delete { force: true, .. }) => {
+                    report.warn(problem)
+                }
+                Err(problem) => report.error(problem),
+            }
+        }
     }
 
     /// Checked early if they can be read; if not, the write that uses them tells.
