@@ -22,6 +22,7 @@ mod removal;
 mod routing;
 mod runbooks;
 mod shared_vpc;
+mod soak;
 mod status;
 mod structure;
 mod updates;

@@ -152,6 +152,24 @@ fn a_first_create_finishes_without_force() {
 }
 
 #[test]
+fn a_first_create_with_a_named_address_https_dns_and_a_missing_group_finishes_without_force() {
+    let prepare = |world: &mut World| {
+        world.add(Cluster::new("asia", &["asia-east1-a"]).without_groups(), "asia");
+        furnish(world);
+        world.sandbox.reserve_address("mine").unwrap();
+        world.write_ingress(&with_tls(ingress("web", &[])));
+    };
+    let outcome = |world: &World| {
+        assert_eq!(world.serving(&https("/").at("mine")), ["asia", "eu", "us"]);
+        assert_eq!(world.serving(&Request::http(DNS_NAME, "/")), ["asia", "eu", "us"]);
+        assert!(world.sandbox.resolve(DNS_NAME).is_some());
+        world.assert_empty_plan(CREATE);
+    };
+    let line = format!("{CREATE} --static-ip mine --endpoints-dns {DNS_NAME}");
+    Scenario { prepare, line, kept: vec![], outcome }.survives_every_kill();
+}
+
+#[test]
 fn a_change_of_routes_drops_no_request() {
     let prepare = |world: &mut World| {
         world.write_ingress(&ingress("web", &[("/api", "api")]));

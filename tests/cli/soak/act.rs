@@ -1,0 +1,163 @@
+//! Runs one step's command in this process, under its trouble, and records all that the checks need.
+
+use std::time::Duration;
+
+use mci::Captured;
+use mci::sandbox::{Logged, Observation};
+use tempfile::TempDir;
+
+use super::picture::Picture;
+use super::script::{Command, LAG, Step, Wish};
+use super::stage::Stage;
+use super::trouble::Trouble;
+use crate::crashes::DNS_NAME;
+use crate::world::PATIENCE;
+
+pub struct Act<'a> {
+    pub stage: &'a Stage<'a>,
+    pub step: &'a Step,
+    pub line: String,
+    pub before: Picture,
+    pub after: Picture,
+    pub ending: Ending,
+    pub was_killed: bool,
+    pub faults_struck: usize,
+    pub writes: Vec<Logged>,
+    /// What each request would have met after each write.
+    pub observations: Vec<Observation>,
+    pub files_in_home: usize,
+}
+
+pub enum Ending {
+    Exit(Captured),
+    Killed,
+    Stuck,
+}
+
+impl<'a> Act<'a> {
+    pub fn perform(stage: &'a Stage<'a>, step: &'a Step) -> Self {
+        let (sandbox, line, home) = (&stage.world.sandbox, line(stage, step), TempDir::new().unwrap());
+        if let Command::Create { wish, .. } | Command::Plan(wish) = &step.command {
+            stage.declare(wish);
+        }
+        let (before, struck) = (Picture::of(stage), sandbox.faults_struck());
+        sandbox.clear_log();
+        sandbox.watch(Picture::requests(stage));
+        step.trouble.faults().into_iter().for_each(|fault| sandbox.inject(fault));
+        match step.trouble {
+            Trouble::Kill { writes, operations_run_on: true, .. } => {
+                sandbox.freeze_with_operations_running(writes)
+            }
+            Trouble::Kill { writes, .. } => sandbox.freeze_after_writes(writes),
+            _ => {}
+        }
+
+        let mut ending = run(stage, &line, &home);
+        let was_killed = matches!(ending, Ending::Killed);
+        let usual = stage.setup.settings.operation_delay;
+        sandbox.configure(|settings| settings.operation_delay = Duration::from_millis(150));
+        sandbox.thaw();
+        sandbox.configure(|settings| settings.operation_delay = usual);
+        if was_killed && matches!(step.trouble, Trouble::Kill { then_again: true, .. }) {
+            ending = run(stage, &line, &home);
+        }
+        sandbox.clear_faults();
+        stage.world.settle();
+        Self {
+            stage,
+            step,
+            line,
+            before,
+            after: Picture::of(stage),
+            ending,
+            was_killed,
+            faults_struck: sandbox.faults_struck() - struck,
+            writes: sandbox.writes(),
+            observations: sandbox.observations(),
+            files_in_home: std::fs::read_dir(home.path()).unwrap().count(),
+        }
+    }
+
+    pub fn status(&self) -> Option<u8> {
+        if let Ending::Exit(captured) = &self.ending { Some(captured.status) } else { None }
+    }
+
+    pub fn output(&self) -> String {
+        if let Ending::Exit(captured) = &self.ending {
+            captured.stdout.clone() + &captured.stderr
+        } else {
+            String::new()
+        }
+    }
+}
+
+/// A freeze is the signal to kill it.
+pub fn run(stage: &Stage, line: &str, home: &TempDir) -> Ending {
+    let words = shlex::split(line).unwrap();
+    let is_file = |word: &str| word == "kubeconfig" || word.ends_with(".yaml");
+    let words: Vec<_> = words
+        .into_iter()
+        .map(|word| if is_file(&word) { stage.world.path(&word).display().to_string() } else { word })
+        .collect();
+    let args: Vec<_> = words.iter().map(String::as_str).collect();
+    let own =
+        [("HOME", home.path().display().to_string()), ("MCI_SETTLE", format!("{}ms", LAG.as_millis() + 5))];
+    let environment =
+        stage.world.sandbox.environment().into_iter().chain(own.map(|(name, value)| (name.into(), value)));
+    let frozen = async {
+        while !stage.world.sandbox.wait_for_freeze(Duration::ZERO) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    // A runtime of its own, so that the command's connections and tasks end with it.
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        tokio::select! {
+            captured = mci::run_captured(&args, environment) => Ending::Exit(captured),
+            () = frozen => Ending::Killed,
+            () = tokio::time::sleep(PATIENCE) => Ending::Stuck,
+        }
+    })
+}
+
+fn line(stage: &Stage, step: &Step) -> String {
+    let flag = |is_set: bool, flag: &'static str| if is_set { flag } else { "" };
+    let source = |wish: &Wish| {
+        format!(
+            "app -i ingress.yaml -k kubeconfig --kubecontexts {} --backends {} --endpoints-dns '{}'{}",
+            wish.clusters.join(","),
+            wish.backends,
+            flag(wish.has_dns, DNS_NAME),
+            flag(stage.setup.names_address, " --static-ip mine")
+        )
+    };
+    let line = match &step.command {
+        Command::Create { wish, force } => format!("create {}{}", source(wish), flag(*force, " --force")),
+        Command::Plan(wish) => format!("plan {} --exit-code", source(wish)),
+        Command::Add { cluster, drained } => {
+            format!("add-clusters app -k kubeconfig --kubecontexts {cluster}{}", flag(*drained, " --drained"))
+        }
+        Command::Remove(cluster) => format!("remove-clusters app -k kubeconfig --kubecontexts {cluster}"),
+        Command::SetCapacity(cluster, 0) => format!("drain app --kubecontexts {cluster}"),
+        Command::SetCapacity(cluster, percent) => {
+            format!("undrain app --kubecontexts {cluster} --capacity {percent}")
+        }
+        Command::Migrate { from, to, removes } => {
+            format!(
+                "migrate app -k kubeconfig --from {from} --to {to} --hold 10ms{}",
+                flag(*removes, " --remove")
+            )
+        }
+        Command::Abort { from, to } => format!("migrate app --from {from} --to {to} --abort"),
+        Command::List => "list".into(),
+        Command::Delete { cleans_clusters } => {
+            format!("delete app{}", flag(*cleans_clusters, " -k kubeconfig"))
+        }
+    };
+    let takes_consent = !matches!(step.command, Command::List | Command::Delete { .. });
+    let flags = [
+        flag(step.allows_outage && takes_consent, " --allow-outage"),
+        flag(step.trouble.needs_timeout(), " --timeout 2s"),
+        flag(stage.is_ailing, " --health-timeout 1s"),
+    ];
+    line + &flags.concat()
+}

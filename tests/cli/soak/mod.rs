@@ -1,0 +1,173 @@
+//! Random commands in random worlds under random faults, each checked against the design's promises.
+//!
+//! `MCI_SOAK_SEED` is the first seed, and alone replays that one sequence aloud. `MCI_SOAK_SEQUENCES` is how many to
+//! run. A seed fixes the world, the commands and the faults, but not the order of concurrent requests.
+
+mod act;
+mod findings;
+mod outcome;
+mod picture;
+mod promises;
+mod script;
+mod stage;
+mod trouble;
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use act::{Act, Ending};
+use picture::{Picture, text};
+use promises::{PROMISES, Verdict, ensure};
+use script::{Command, Event, Script, Step, Wish};
+use stage::Stage;
+use tempfile::TempDir;
+use trouble::Trouble;
+
+use crate::world::ingress;
+
+/// A sequence spends most of its time waiting.
+const AT_ONCE_FOR_EACH_CORE: usize = 6;
+
+type Totals = BTreeMap<String, usize>;
+
+#[test]
+fn a_few_sequences_keep_every_promise() {
+    soak(12);
+}
+
+#[test]
+#[ignore = "takes minutes; `make soak` runs it"]
+fn thousands_of_sequences_keep_every_promise() {
+    soak(2000);
+}
+
+fn soak(usual_count: u64) {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    let first = number("MCI_SOAK_SEED");
+    let count = number("MCI_SOAK_SEQUENCES").unwrap_or(first.map_or(usual_count, |_| 1));
+    let seeds = Mutex::new((first.unwrap_or(0)..).take(count as usize));
+    let next_seed = || seeds.lock().unwrap().next();
+    let (totals, failed, began) = (Mutex::new(Totals::new()), Mutex::new(Vec::new()), Instant::now());
+    let work = || {
+        while let Some(seed) = next_seed() {
+            let mut record = Record::default();
+            let verdict = catch_unwind(AssertUnwindSafe(|| play(&Script::new(seed), &mut record)));
+            if let Err(broken) = verdict.unwrap_or_else(|_| Err("a panic".into())) {
+                println!("MCI_SOAK_SEED={seed} broke {broken}\n{}{}", record.story, record.last_details);
+                failed.lock().unwrap().push(seed);
+            } else if count == 1 {
+                println!("{}", record.story);
+            }
+            let mut totals = totals.lock().unwrap();
+            record.totals.into_iter().for_each(|(name, count)| *totals.entry(name).or_default() += count);
+        }
+    };
+    let threads = AT_ONCE_FOR_EACH_CORE * std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| (0..threads.min(count as usize)).for_each(|_| drop(scope.spawn(work))));
+
+    let (totals, failed) = (totals.into_inner().unwrap(), failed.into_inner().unwrap());
+    totals.iter().for_each(|(name, count)| println!("{count:>8} {name}"));
+    println!("{count} sequences in {} s; {} failed", began.elapsed().as_secs(), failed.len());
+    assert_eq!(failed, [0; 0], "these seeds failed");
+}
+
+#[derive(Default)]
+struct Record {
+    story: String,
+    last_details: String,
+    totals: Totals,
+}
+
+fn play(script: &Script, record: &mut Record) -> Verdict {
+    writeln!(record.story, "{:?}", script.setup).unwrap();
+    let mut stage = Stage::new(&script.setup);
+    if let Some(backends) = script.setup.neighbour {
+        let mut file = ingress("web", &[]);
+        file["metadata"]["name"] = "twin".into();
+        stage.world.write("twin.yaml", file.to_string());
+        succeed(&stage, &format!("create twin -i twin.yaml -k kubeconfig --backends {backends}"))?;
+    }
+    for step in &script.steps {
+        step.event.iter().for_each(|event| stage.undergo(event));
+        record.check(&Act::perform(&stage, step))?;
+    }
+    recover(&mut stage, script, record).map_err(|broken| format!("the recovery: {broken}"))
+}
+
+/// Whatever has happened, `create --force` converges and `delete` leaves nothing.
+fn recover(stage: &mut Stage, script: &Script, record: &mut Record) -> Verdict {
+    stage.undergo(&Event::Heal);
+    let migration = Picture::of(stage).status().map(|status| status["Migration"].clone());
+    let abort = migration.filter(|migration| !migration.is_null()).map(|migration| Command::Abort {
+        from: text(&migration, "From").into(),
+        to: text(&migration, "To").into(),
+    });
+    let wish = Wish {
+        clusters: script.setup.sites.iter().map(|site| site.name).collect(),
+        backends: "auto",
+        ..script.last_wish.clone()
+    };
+    let commands = [
+        Command::Create { wish: wish.clone(), force: true },
+        Command::Plan(wish),
+        Command::Delete { cleans_clusters: true },
+    ];
+    for command in abort.into_iter().chain(commands) {
+        let step = Step { event: None, command, allows_outage: true, trouble: Trouble::None };
+        let act = Act::perform(stage, &step);
+        record.check(&act)?;
+        ensure!(act.status() == Some(0), "the exit status is {:?}", act.status());
+    }
+    if script.setup.neighbour.is_some() {
+        succeed(stage, "delete twin -k kubeconfig")?;
+    }
+    stage.world.assert_clean();
+    let negs = stage.world.sandbox.list("networkEndpointGroups");
+    ensure!(negs.is_empty(), "NEGs are left: {:?}", negs.iter().map(|neg| &neg["name"]).collect::<Vec<_>>());
+    Ok(())
+}
+
+/// For the neighbour's commands.
+fn succeed(stage: &Stage, line: &str) -> Verdict {
+    let Ending::Exit(captured) = act::run(stage, line, &TempDir::new().unwrap()) else {
+        return Err(format!("`{line}`, which did not end"));
+    };
+    ensure!(captured.status == 0, "`{line}`: {}", captured.stderr);
+    stage.world.settle();
+    Ok(())
+}
+
+impl Record {
+    fn check(&mut self, act: &Act) -> Verdict {
+        let ending = match act.status() {
+            Some(1) if act.writes.is_empty() => "refused",
+            Some(1) => "failed",
+            Some(_) => "succeeded",
+            None => "left unfinished",
+        };
+        let Step { event, command, trouble, .. } = act.step;
+        event.iter().for_each(|event| writeln!(self.story, "{event:?}").unwrap());
+        writeln!(self.story, "$ mci {}", act.line).unwrap();
+        if let Command::Create { wish, .. } | Command::Plan(wish) = command {
+            writeln!(self.story, "    {wish:?}").unwrap();
+        }
+        let (writes, struck) = (act.writes.len(), act.faults_struck + usize::from(act.was_killed));
+        writeln!(self.story, "    {ending} after {writes} writes; {struck} struck of {trouble:?}").unwrap();
+        self.last_details =
+            act.writes.iter().map(|write| format!("{write}\n")).collect::<String>() + &act.output();
+
+        let counts = [
+            (format!("{} {ending}", act.line.split(' ').next().unwrap()), 1),
+            ("in all: commands".into(), 1),
+            ("in all: faults".into(), act.faults_struck),
+            ("in all: kills".into(), act.was_killed.into()),
+            ("in all: traced requests".into(), act.observations.len()),
+            ("in all: writes".into(), writes),
+        ];
+        counts.into_iter().for_each(|(name, count)| *self.totals.entry(name).or_default() += count);
+        PROMISES.iter().try_for_each(|(name, check)| check(act).map_err(|why| format!("\"{name}\": {why}")))
+    }
+}

@@ -1,0 +1,183 @@
+//! The model: what the world must be like after a command that exited 0.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::act::Act;
+use super::picture::{Capacities, Picture, capacities, text};
+use super::promises::{Verdict, ensure};
+use super::script::{Command, PATHS, Protection, Wish};
+use super::stage::PAIRS;
+use crate::world::{http, https};
+
+pub fn is_as_asked(act: &Act) -> Verdict {
+    let Act { before, after, .. } = act;
+    let set = |capacities: &mut Capacities, cluster, percent| {
+        capacities.entry(cluster).and_modify(|found| *found = BTreeSet::from([percent]));
+    };
+    match act.step.command {
+        Command::Create { ref wish, .. } => {
+            has_the_clusters(act, wish)?;
+            has_the_front(act, wish)?;
+            serves_the_routes(act, wish)?;
+            has_no_orphan(after)
+        }
+        Command::SetCapacity(cluster, percent) => {
+            ensure!(!before.capacities().is_empty(), "there is no balancer");
+            each_service(act, |expected, _| set(expected, cluster, percent))
+        }
+        Command::Add { cluster, drained } => {
+            ensure!(is_listed(after, cluster), "the status lacks {cluster}");
+            let is_new =
+                before.all("backendServices").all(|service| !capacities(service).contains_key(cluster));
+            each_service(act, |expected, found| {
+                // A cluster that a dead run attached in part has its capacity from there.
+                let inherited = found.get(cluster).filter(|_| !is_new).cloned();
+                expected
+                    .entry(cluster)
+                    .or_insert(inherited.unwrap_or([if drained { 0 } else { 100 }].into()));
+            })
+        }
+        Command::Remove(cluster) => {
+            ensure!(!is_listed(after, cluster), "the status still has {cluster}");
+            each_service(act, |expected, _| drop(expected.remove(cluster)))
+        }
+        Command::Migrate { from, to, removes } => {
+            ensure!(
+                after.status().is_some_and(|status| status["Migration"].is_null()),
+                "it is still under way"
+            );
+            each_service(act, |expected, found| {
+                let taken_over = found.get(to).filter(|percents| !percents.contains(&0)).cloned();
+                expected.insert(to, taken_over.unwrap_or([100].into()));
+                if removes { drop(expected.remove(from)) } else { set(expected, from, 0) }
+            })
+        }
+        Command::Abort { .. } => {
+            ensure!(
+                after.status().is_some_and(|status| status["Migration"].is_null()),
+                "it is still under way"
+            );
+            Ok(())
+        }
+        Command::List => {
+            let is_shown = act.output().lines().any(|line| line.starts_with("app "));
+            ensure!(is_shown == before.status().is_some(), "app is listed: {is_shown}");
+            Ok(())
+        }
+        Command::Plan(ref wish) => has_the_clusters(act, wish).and_then(|()| serves_the_routes(act, wish)),
+        Command::Delete { cleans_clusters } => {
+            ensure!(after.ours.is_empty(), "{:?} are left", after.ours.keys());
+            ensure!(after.dns_target.is_none(), "the DNS name is left");
+            ensure!(!cleans_clusters || after.copies.is_empty(), "{:?} keep the Ingress", after.copies);
+            Ok(())
+        }
+    }
+}
+
+fn is_listed(picture: &Picture, cluster: &str) -> bool {
+    picture
+        .status()
+        .is_some_and(|status| status["Clusters"].as_array().is_some_and(|all| all.contains(&json!(cluster))))
+}
+
+/// `change` turns a backend service's earlier capacities into those it must have, and may look at those it has.
+fn each_service(act: &Act, change: impl Fn(&mut Capacities, &Capacities)) -> Verdict {
+    let mut after = act.after.capacities();
+    for (name, mut expected) in act.before.capacities() {
+        let found = after.remove(name).unwrap_or_default();
+        change(&mut expected, &found);
+        ensure!(found == expected, "{name} has {found:?}, not {expected:?}");
+    }
+    Ok(())
+}
+
+fn has_the_clusters(act: &Act, wish: &Wish) -> Verdict {
+    let wanted = BTreeSet::from_iter(wish.clusters.iter().copied());
+    let listed = act.after.status().map(|status| status["Clusters"].clone());
+    ensure!(listed == Some(json!(wanted)), "the status lists {listed:?}");
+    ensure!(
+        wanted.iter().all(|name| act.after.copies.contains(*name)),
+        "only {:?} have the Ingress",
+        act.after.copies
+    );
+    let (before, after) = (act.before.capacities(), act.after.capacities());
+    ensure!(after.len() == BTreeSet::from(wish.services).len(), "the backend services are {after:?}");
+    for (name, found) in after {
+        ensure!(found.keys().eq(&wanted), "{name} has {found:?}");
+        for (cluster, percents) in found {
+            let earlier: BTreeSet<u8> =
+                before.values().filter_map(|one| one.get(cluster)).flatten().copied().collect();
+            ensure!(
+                earlier.is_empty() || percents.is_subset(&earlier),
+                "{name} gives {cluster} {percents:?}, not {earlier:?}"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn has_the_front(act: &Act, wish: &Wish) -> Verdict {
+    let after = &act.after;
+    let ip = act.stage.world.sandbox.get(&format!("addresses/{}", act.stage.address())).unwrap_or_default();
+    let ip = text(&ip, "address");
+    ensure!(act.output().contains(&format!("has IPAddress {ip} ")), "{ip:?} is not announced");
+    ensure!(after.dns_target.as_deref() == wish.has_dns.then_some(ip), "DNS has {:?}", after.dns_target);
+    let ports: BTreeSet<_> = after.all("forwardingRules").map(|rule| text(rule, "portRange")).collect();
+    let wanted = [wish.allows_http.then_some("80-80"), wish.certificate.map(|_| "443-443")];
+    ensure!(ports == wanted.into_iter().flatten().collect(), "it listens on {ports:?}");
+    let certificates = after.all("sslCertificates").map(|certificate| text(certificate, "certificate"));
+    ensure!(
+        certificates.eq(wish.certificate.map(|index| &PAIRS[index].certificate)),
+        "the certificates differ"
+    );
+    Ok(())
+}
+
+fn serves_the_routes(act: &Act, wish: &Wish) -> Verdict {
+    let capacities = act.after.capacities();
+    let is_up =
+        |cluster: &str, percents: &BTreeSet<u8>| percents != &[0].into() && !act.stage.sick.contains(cluster);
+    let can_all_serve =
+        capacities.values().all(|one| one.iter().any(|(name, percents)| is_up(name, percents)));
+    for (path, service) in PATHS.into_iter().zip(wish.services) {
+        let requests = [
+            wish.allows_http.then(|| http(path)),
+            wish.certificate.filter(|_| path == "/").map(|_| https(path)),
+        ];
+        for request in requests.into_iter().flatten().map(|request| request.at(act.stage.address())) {
+            let Some(spread) = act.after.spread(&request) else {
+                ensure!(
+                    !can_all_serve,
+                    "{request:?} fails: {:?}",
+                    act.stage.world.sandbox.trace_all(&request)
+                );
+                continue;
+            };
+            for landing in spread.landings() {
+                let protection = if service == "admin" { wish.protection } else { Protection::Off };
+                let up = capacities[landing.backend_service.as_str()]
+                    .iter()
+                    .filter(|(name, percents)| is_up(name, percents));
+                let is_right = landing.service == service
+                    && (wish.backends == "auto" || landing.through_neg == (wish.backends == "negs"))
+                    && landing.iap == (protection == Protection::Iap)
+                    && landing.security_policy.is_some() == (protection == Protection::Policy)
+                    && up.map(|(name, _)| *name).eq(spread.clusters());
+                ensure!(is_right, "{request:?} lands at {spread:?}");
+            }
+        }
+    }
+    Ok(())
+}
+
+fn has_no_orphan(picture: &Picture) -> Verdict {
+    let is_root = |link: &str| {
+        ["/forwardingRules/", "/firewalls/", "/addresses/"].iter().any(|kind| link.contains(kind))
+    };
+    let orphans: Vec<_> =
+        picture.ours.keys().filter(|link| !is_root(link) && !picture.is_linked(link)).collect();
+    ensure!(orphans.is_empty(), "nothing uses {orphans:?}");
+    Ok(())
+}

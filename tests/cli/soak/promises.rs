@@ -1,0 +1,202 @@
+//! The design's seven promises, as checks of one command.
+
+use mci::sandbox::{Api, Landing, Request};
+
+use super::act::{Act, Ending};
+use super::outcome::is_as_asked;
+use super::picture::NEIGHBOURS_ADDRESS;
+use super::script::{Command, PATHS, Protection};
+use super::stage::tunings;
+use super::trouble::{Trouble, VERDICT};
+
+pub type Verdict = Result<(), String>;
+type Check = fn(&Act) -> Verdict;
+
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)+) => {
+        if !$holds {
+            return Err(format!($($message)+));
+        }
+    };
+}
+pub(super) use ensure;
+
+pub const PROMISES: [(&str, Check); 8] = [
+    ("the truth", tells_the_truth),
+    ("check, then write", checks_then_writes),
+    ("make before break", makes_before_it_breaks),
+    ("never unprotected", never_unprotects),
+    ("unknown is not absent", takes_no_unknown_for_absent),
+    ("only what is ours", changes_only_ours),
+    ("every wait has a deadline", ends_in_time),
+    ("no state file", writes_no_file),
+];
+
+fn tells_the_truth(act: &Act) -> Verdict {
+    if matches!(act.step.trouble, Trouble::OperationFails(_)) && act.faults_struck > 0 {
+        ensure!(act.status() == Some(1), "an operation failed, but the exit status is {:?}", act.status());
+        ensure!(act.output().contains(VERDICT), "an operation failed, and Google's words are not shown");
+    }
+    match act.status() {
+        Some(0) => is_as_asked(act),
+        Some(1) => {
+            ensure!(
+                act.output().contains("Error") && !act.output().contains("Success."),
+                "it shows no error"
+            );
+            Ok(())
+        }
+        Some(3) if matches!(act.step.command, Command::Plan(_)) => Ok(()),
+        Some(status) => Err(format!("the exit status is {status}")),
+        None => Ok(()),
+    }
+}
+
+/// With no lasting fault, only health can be a surprise. Any other failure is a refusal.
+fn checks_then_writes(act: &Act) -> Verdict {
+    let output = act.output();
+    let is_hit = act.step.trouble.is_lasting() && act.faults_struck > 0;
+    let is_timed_out = act.step.trouble.needs_timeout() && output.contains("timed out");
+    let has_failed = act.status() == Some(1) && !is_hit && !is_timed_out;
+    let is_for_health =
+        act.stage.is_ailing && output.split("Error").skip(1).any(|error| error.contains("health"));
+    let only_reads = matches!(act.step.command, Command::Plan(_) | Command::List);
+    if only_reads || (has_failed && !is_for_health) {
+        ensure!(act.writes.is_empty(), "it failed or only reads, but wrote");
+    }
+    let passing = [
+        "Too many requests",
+        "Rate Limit",
+        "Internal error",
+        "not ready",
+        "no answer from",
+        "not in the form",
+    ];
+    let error = output.split_once("Error").map_or("", |(_, error)| error);
+    ensure!(
+        !has_failed || !passing.iter().any(|words| error.contains(words)),
+        "a passing fault made it fail"
+    );
+    Ok(())
+}
+
+fn is_neighbours(request: &Request) -> bool {
+    request.address.as_deref() == Some(NEIGHBOURS_ADDRESS)
+}
+
+fn makes_before_it_breaks(act: &Act) -> Verdict {
+    for seen in &act.observations {
+        let Some(before) = act.before.spread(&seen.request) else { continue };
+        let mut allowed: Vec<&str> = before.landings().map(|landing| landing.service.as_str()).collect();
+        let is_wanted = match &act.step.command {
+            _ if is_neighbours(&seen.request) => true,
+            _ if act.step.allows_outage => false,
+            Command::Create { wish, .. } => {
+                allowed.extend(
+                    PATHS.iter().position(|path| *path == seen.request.path).map(|at| wish.services[at]),
+                );
+                if seen.request.https { wish.certificate.is_some() } else { wish.allows_http }
+            }
+            Command::Delete { .. } => false,
+            _ => true,
+        };
+        let is_served =
+            seen.outcome.is_ok() && seen.landings.iter().all(|at| allowed.contains(&at.service.as_str()));
+        ensure!(is_served || !is_wanted, "after {}, {:?} meets {:?}", seen.after, seen.request, seen.outcome);
+    }
+    Ok(())
+}
+
+/// Unless `admin` was open already, or is asked to be.
+fn never_unprotects(act: &Act) -> Verdict {
+    let is_open = |landing: &Landing| landing.service == "admin" && !landing.is_protected();
+    let is_bare = |service: &serde_json::Value| {
+        service["securityPolicy"].is_null() && service["iap"]["enabled"] != true
+    };
+    let routed = act.before.capacities();
+    let was_open = |landing: &Landing| {
+        let name = landing.backend_service.as_str();
+        let is_admins = |name: &str| {
+            act.before.named("backendServices", name)["description"].to_string().contains("admin")
+        };
+        routed.keys().any(|other| {
+            (*other == name || is_admins(other)) && is_bare(act.before.named("backendServices", other))
+        })
+    };
+    if matches!(&act.step.command, Command::Create { wish, .. } if wish.protection == Protection::Off) {
+        return Ok(());
+    }
+    for seen in &act.observations {
+        let opened = seen.landings.iter().find(|landing| is_open(landing) && !was_open(landing));
+        ensure!(opened.is_none(), "after {}, {:?} lands at {opened:?}", seen.after, seen.request);
+    }
+    Ok(())
+}
+
+/// What it wrongly deletes or leaves shows in the other checks. This one is about what it makes and says.
+fn takes_no_unknown_for_absent(act: &Act) -> Verdict {
+    if !act.step.trouble.is_lasting() {
+        return Ok(());
+    }
+    let repeated = act.writes.iter().find(|write| write.method == "POST" && write.status == 409);
+    ensure!(repeated.is_none(), "it made what exists: {repeated:?}");
+    let output = act.output().replace(
+        "Load balancer app does not exist",
+        if act.before.status().is_some() { "does not exist" } else { "" },
+    );
+    let output = output.replace("does not exist, so mci makes", "");
+    ensure!(
+        !output.contains("does not exist") && !output.contains("is not reserved"),
+        "it denies what exists"
+    );
+    ensure!(act.before.ours.is_empty() || !output.contains("There is nothing of"), "it denies the balancer");
+    Ok(())
+}
+
+fn changes_only_ours(act: &Act) -> Verdict {
+    let Act { before, after, .. } = act;
+    for (name, value) in &before.foreign {
+        ensure!(
+            after.foreign.get(name) == Some(value),
+            "{name} was {value}, and is {:?}",
+            after.foreign.get(name)
+        );
+    }
+    for write in act.writes.iter().filter(|write| write.api == Api::Compute) {
+        let target = write.path.trim_start_matches("/compute/v1").to_owned() + "/";
+        let mut links =
+            before.foreign.keys().filter_map(|link| link.strip_prefix("https://")?.split_once("/v1"));
+        ensure!(!links.any(|(_, path)| target.starts_with(&format!("{path}/"))), "it wrote {write}");
+    }
+    for (collection, field, value) in tunings() {
+        for old in before.all(collection).filter(|old| old[field] == value) {
+            let new = after.all(collection).find(|new| new["id"] == old["id"]).unwrap_or(old);
+            ensure!(new[field] == value, "{} lost its {field}", old["name"]);
+        }
+    }
+    // A backend service that replaces another inherits its settings.
+    let [(collection, field, value), ..] = tunings();
+    for (request, spread) in &before.served {
+        let successors = after.spread(request).into_iter().flat_map(|spread| spread.landings());
+        for (old, new) in spread.landings().zip(successors).filter(|(old, new)| old.service == new.service) {
+            let was_tuned = before.named(collection, &old.backend_service)[field] == value;
+            let is_tuned = after.named(collection, &new.backend_service)[field] == value;
+            ensure!(is_tuned || !was_tuned, "{} did not inherit the {field}", new.backend_service);
+        }
+    }
+    Ok(())
+}
+
+fn ends_in_time(act: &Act) -> Verdict {
+    ensure!(!matches!(act.ending, Ending::Stuck), "it did not end");
+    if matches!(act.step.trouble, Trouble::OperationNeverEnds(_)) && act.faults_struck > 0 {
+        ensure!(act.output().contains("timed out after 2s while:\n"), "it does not say what it waited for");
+    }
+    Ok(())
+}
+
+fn writes_no_file(act: &Act) -> Verdict {
+    ensure!(act.files_in_home == 0 && act.before.files == act.after.files, "it wrote a file");
+    ensure!(act.stage.world.sandbox.strays().is_empty(), "it called something else");
+    Ok(())
+}

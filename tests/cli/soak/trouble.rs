@@ -1,0 +1,129 @@
+//! What goes wrong while one command runs.
+
+use fastrand::Rng;
+use mci::sandbox::{Api, Effect, Fault};
+
+use super::script::pick;
+
+/// The message of an operation that fails.
+pub const VERDICT: &str = "The simulated operation did not work out";
+
+#[derive(Debug)]
+pub enum Trouble {
+    None,
+    /// Each effect strikes at most twice, after sparing that many requests or writes. The command must ride them out.
+    Passing(Vec<Blow>),
+    /// After that many writes. `then_again` runs the same command at once.
+    Kill {
+        writes: usize,
+        operations_run_on: bool,
+        then_again: bool,
+    },
+    /// After that many others.
+    OperationFails(usize),
+    /// After that many others. The command has a `--timeout`.
+    OperationNeverEnds(usize),
+    /// After that many requests, for good.
+    TokenExpires(usize),
+    /// The command has a `--timeout`.
+    ClusterHangs(&'static str),
+    /// Reading is denied where the path has this part.
+    Hidden(String),
+    Unreachable(&'static str),
+}
+
+#[derive(Debug)]
+pub struct Blow {
+    effect: Effect,
+    spared: usize,
+    times: usize,
+    aims_at_writes: bool,
+}
+
+impl Blow {
+    fn new(rng: &mut Rng) -> Self {
+        use Effect::*;
+        let effects = [
+            TooManyRequests,
+            RateLimit,
+            ConcurrentOperations,
+            Server(500),
+            Server(503),
+            NotJson(502),
+            NotJson(200),
+            DropAnswer,
+            DropAnswer,
+            DropAnswer,
+            DropRequest,
+            NotReady,
+            StaleFingerprint,
+            WaitReturnsEarly,
+        ];
+        let effect = pick(rng, &effects);
+        let (aims_at_writes, most_spared) = match effect {
+            StaleFingerprint | WaitReturnsEarly => (false, 2),
+            ConcurrentOperations | NotReady => (true, 6),
+            _ => pick(rng, &[(true, 3), (true, 12), (false, 40)]),
+        };
+        Self { effect, spared: rng.usize(..most_spared), times: rng.usize(1..=2), aims_at_writes }
+    }
+
+    fn fault(&self) -> Fault {
+        let fault = Fault::new(self.effect.clone()).after(self.spared).times(self.times);
+        if self.aims_at_writes { fault.writes() } else { fault }
+    }
+}
+
+impl Trouble {
+    pub fn new(rng: &mut Rng, clusters: &[&'static str]) -> Self {
+        let count = pick(rng, &[1, 1, 2, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15]);
+        match rng.u8(..24) {
+            0..=5 => Self::None,
+            6..=12 => Self::Passing(vec![Blow::new(rng), Blow::new(rng)]),
+            13..=16 => Self::Kill { writes: count, operations_run_on: rng.bool(), then_again: rng.bool() },
+            17 | 18 => Self::OperationFails(count - 1),
+            19 => Self::TokenExpires(count * 4),
+            20 if rng.bool() => Self::OperationNeverEnds(count - 1),
+            20 => Self::ClusterHangs(pick(rng, clusters)),
+            21 => Self::Unreachable(pick(
+                rng,
+                &["regions/us-east1", "zones/europe-west1-b", "zones/us-east1-b"],
+            )),
+            _ => {
+                let parts = "/backendServices /urlMaps /healthChecks /firewalls /forwardingRules /addresses \
+                    /sslCertificates /targetHttp /instanceGroups /networkEndpointGroups /instances/ /aggregated/ \
+                    /v1/services /v1/services /nodes /services /ingresses /secrets /backendconfigs /pods /clusters/eu/";
+                Self::Hidden(pick(rng, &parts.split(' ').collect::<Vec<_>>()).into())
+            }
+        }
+    }
+
+    pub fn faults(&self) -> Vec<Fault> {
+        vec![match self {
+            Self::None | Self::Kill { .. } => return vec![],
+            Self::Passing(blows) => return blows.iter().map(Blow::fault).collect(),
+            Self::OperationFails(spared) => {
+                let failure = Effect::operation_fails("INVALID_USAGE", VERDICT);
+                Fault::new(failure).api(Api::Compute).after(*spared).times(1)
+            }
+            Self::OperationNeverEnds(spared) => {
+                Fault::new(Effect::OperationNeverEnds).api(Api::Compute).after(*spared).times(1)
+            }
+            Self::TokenExpires(spared) => Fault::new(Effect::ExpiredToken).after(*spared),
+            Self::ClusterHangs(cluster) => Fault::new(Effect::Hang).cluster(cluster),
+            Self::Hidden(part) => {
+                Fault::new(Effect::Forbidden("some.thing.get".into())).method("GET").path(part)
+            }
+            Self::Unreachable(scope) => Fault::new(Effect::Unreachable((*scope).into())),
+        }]
+    }
+
+    pub fn needs_timeout(&self) -> bool {
+        matches!(self, Self::OperationNeverEnds(_) | Self::ClusterHangs(_))
+    }
+
+    /// Whether it may make a command fail.
+    pub fn is_lasting(&self) -> bool {
+        !matches!(self, Self::None | Self::Passing(_) | Self::Kill { .. })
+    }
+}
