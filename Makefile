@@ -31,7 +31,7 @@ bench: $(TOOLS)/terraform/installed
 
 # Real API servers, real gcloud, and Google's discovery documents.
 e2e: $(TOOLS)/kubernetes/installed $(TOOLS)/gcloud/installed $(TOOLS)/discovery/installed
-	$(CLI_TESTS) -- --ignored e2e::
+	CORPUS="$(CORPUS)" $(CLI_TESTS) -- --ignored e2e::
 
 $(TOOLS)/kubernetes/installed: PACKAGES := kubernetes-server etcd
 $(TOOLS)/gcloud/installed: PACKAGES := google-cloud-sdk pip

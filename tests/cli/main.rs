@@ -9,6 +9,7 @@ mod demo;
 mod dns;
 mod docs;
 mod doctor;
+mod e2e;
 mod failures;
 mod files;
 mod front_ends;
