@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use super::{Json, Link, Problem, Protocol};
 
+/// The `code` of the problem that new backends did not turn healthy in time.
+pub const NOT_HEALTHY: &str = "NOT_HEALTHY";
+
 /// What Google says of one group in one backend service.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {

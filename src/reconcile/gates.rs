@@ -9,7 +9,8 @@ use super::execute::{Executor, Outcome};
 use super::{Backoff, Entry, Session};
 use crate::diagnose::{Tally, describe_health, tally_by_cluster};
 use crate::model::{
-    Action, Gate, Health, HealthGate, ObjectName, Phase, Problem, Problems, listed, short_duration,
+    Action, Gate, Health, HealthGate, NOT_HEALTHY, ObjectName, Phase, Problem, Problems, listed,
+    short_duration,
 };
 use crate::plan::Plan;
 
@@ -156,8 +157,8 @@ impl Executor<'_> {
                     "{} did not turn healthy within {waited} ({seen}), so no traffic was moved to it",
                     gate.target
                 );
-                let hint = "`mci doctor` says why. --health-timeout waits longer, and --allow-outage moves the traffic anyway.";
-                return Err(Problem::new(message).hint(hint).into());
+                let hint = "--health-timeout waits longer, and --allow-outage moves the traffic anyway.";
+                return Err(Problem::new(message).code(NOT_HEALTHY).hint(hint).into());
             }
             sleep(backoff.next_pause()).await;
         }

@@ -11,4 +11,4 @@ mod watch;
 pub use doctor::doctor;
 pub use migrate::{MigrationRequest, Migrator};
 pub use status::{departures_after_removal, status};
-pub use wait::wait_until_serving;
+pub use wait::{broken_links, wait_until_serving};

@@ -51,14 +51,21 @@ pub async fn wait_until_serving(session: &Session, deadline: Instant) -> Result<
     entry.end(State::Failed);
     let expiry =
         Problem::new(format!("the balancer is in place, but time ran out while waiting for: {last_seen}"));
-    let mut problems = vec![expiry.hint("--timeout sets how long to wait.")];
+    Err(Problems(
+        [vec![expiry.hint("--timeout sets how long to wait.")], broken_links(session).await].concat(),
+    ))
+}
+
+/// What `doctor` finds broken. Its lesser findings become warnings.
+pub async fn broken_links(session: &Session) -> Vec<Problem> {
+    let mut problems = Vec::new();
     for finding in findings(session).await {
         match finding.severity {
             Severity::Broken => problems.push(finding.into()),
             Severity::Warning => session.journal.warn(finding.into()),
         }
     }
-    Err(Problems(problems))
+    problems
 }
 
 async fn findings(session: &Session) -> Vec<Finding> {

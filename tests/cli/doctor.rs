@@ -338,7 +338,7 @@ fn a_new_backend_that_never_turned_healthy() {
     let world = World::with_balancer_for("NodePort");
     world.deploy(&Service::new("api").answers(&["/api/health"]));
     world.write_ingress(&ingress("web", &[("/api", "api")]));
-    world.run(&format!("{CREATE} --force --health-timeout 1s")).exits(1).says(&["`mci doctor` says why"]);
+    world.run(&format!("{CREATE} --force --health-timeout 1s")).exits(1).says(&["do not answer 200"]);
     world.assert_findings(
         WITH,
         &["warning health check eu", "warning health check us"],

@@ -12,11 +12,11 @@ use crate::cli::reply::{Exit, Outcome, Reply};
 use crate::cli::{Context, input, plan_view};
 use crate::manifest::parse_address;
 use crate::model::{
-    AddressRef, BackendKind, Declaration, Intent, Manifest, ObjectName, Problem, Report, Setting,
-    is_resource_name,
+    AddressRef, BackendKind, Declaration, Intent, Manifest, NOT_HEALTHY, ObjectName, Problem, Report,
+    Setting, is_resource_name,
 };
 use crate::reconcile::Session;
-use crate::workflows::wait_until_serving;
+use crate::workflows::{broken_links, wait_until_serving};
 
 /// The most that `--wait` keeps back from `--timeout`, to find out why time ran out.
 const TIME_TO_DIAGNOSE: Duration = Duration::from_secs(15);
@@ -89,15 +89,25 @@ enum Backends {
 
 impl Create {
     pub(super) async fn run(&self, context: &Context) -> Outcome {
-        let (session, intent) = self.source.open(context).await?;
+        let (mut session, intent) = self.source.open(context).await?;
+        let margin =
+            context.globals.timeout.map_or(Duration::ZERO, |timeout| TIME_TO_DIAGNOSE.min(timeout / 4));
+        let last_moment = context.deadline.map(|deadline| deadline - margin).filter(|_| self.wait);
+        if let Some(left) = last_moment.map(|moment| Duration::from_secs((moment - Instant::now()).as_secs()))
+        {
+            session.patience.gate = session.patience.gate.min(left);
+        }
         let consent = self.writing.consent(self.force.force, HEALTH_GRACE.min(session.patience.gate));
-        let mut applied = context.apply(&session, &intent, consent, self.writing.dry_run).await?;
+        let mut applied = match context.apply(&session, &intent, consent, self.writing.dry_run).await {
+            Err(mut reply) if reply.errors.iter().any(|error| error.code.as_deref() == Some(NOT_HEALTHY)) => {
+                reply.errors.extend(broken_links(&session).await);
+                return Err(reply);
+            }
+            applied => applied?,
+        };
         if self.wait {
-            let margin =
-                context.globals.timeout.map_or(Duration::ZERO, |timeout| TIME_TO_DIAGNOSE.min(timeout / 4));
             let own_deadline = context.globals.health_timeout.map(|patience| Instant::now() + patience);
-            let deadline =
-                own_deadline.into_iter().chain(context.deadline.map(|deadline| deadline - margin)).min();
+            let deadline = own_deadline.into_iter().chain(last_moment).min();
             // The certificate that stood in for a new one can go now.
             if wait_until_serving(&session, deadline.unwrap_or(Instant::now() + session.patience.gate))
                 .await?
