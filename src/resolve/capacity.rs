@@ -2,8 +2,8 @@
 
 use super::{as_found, choose};
 use crate::model::{
-    CAPACITY_CHANGED, CapacityChange, Choice, Extent, Live, Member, Move, Problem, Rate, Report, Spec,
-    percent,
+    CAPACITY_CHANGED, CapacityChange, Choice, Extent, Live, Member, Migration, Move, Problem, Rate, Report,
+    Spec, percent,
 };
 
 pub fn set(clusters: &Choice, capacity: f64, live: &Live, report: &mut Report) -> Spec {
@@ -18,6 +18,11 @@ pub fn set(clusters: &Choice, capacity: f64, live: &Live, report: &mut Report) -
             problem.hint("`mci get-status` lists those that are, and `mci add-clusters` attaches one."),
         );
     }
+    if let Some(Migration { from, to, .. }) = &spec.migration {
+        let message =
+            format!("the migration from {from} to {to} is under way, and stops if a capacity changes");
+        report.warn(Problem::new(message).hint("`mci migrate --abort` goes back instead."));
+    }
     let members = spec.backends.iter_mut().flat_map(|backend| &mut backend.members);
     members.filter(|member| chosen.holds(member)).for_each(|member| member.capacity = capacity);
     spec
@@ -29,6 +34,10 @@ pub fn migrate(step: &Move, live: &Live, report: &mut Report) -> Spec {
         && (&found.from, &found.to) != (&ours.from, &ours.to)
     {
         report.error(super::under_way(found, live, "another migration cannot start"));
+    }
+    let is_going_on = spec.migration.as_ref().is_some_and(|found| !found.going_back);
+    if matches!(step.change, CapacityChange::Advance { .. }) && !is_going_on {
+        report.error(Problem::new("another run has called this migration off"));
     }
     spec.migration = step.record.clone();
     for backend in &mut spec.backends {
@@ -51,12 +60,8 @@ pub fn migrate(step: &Move, live: &Live, report: &mut Report) -> Spec {
                         member.capacity = wanted;
                     }
                 }
-                CapacityChange::Restore | CapacityChange::Forget => {
-                    let before = member.claim.as_mut().and_then(|claim| claim.before.take());
-                    if matches!(step.change, CapacityChange::Restore) {
-                        member.capacity = before.unwrap_or(member.capacity);
-                    }
-                }
+                CapacityChange::Restore => member.capacity = advanced(member, None),
+                CapacityChange::Forget => member.claim.iter_mut().for_each(|claim| claim.before = None),
             }
         }
     }

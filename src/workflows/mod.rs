@@ -1,12 +1,9 @@
 //! Commands that take more than one reconciliation.
 
-mod check;
 mod doctor;
 mod migrate;
-mod pace;
 mod status;
 mod wait;
-mod watch;
 
 pub use doctor::doctor;
 pub use migrate::{MigrationRequest, Migrator};

@@ -98,28 +98,29 @@ impl Migrate {
         let mut migrator = Migrator::new(&session, &request).await?;
         if self.abort {
             if self.writing.dry_run {
-                return Ok(plan_view::reply(&session.preview(&migrator.restoration()?).await?.plan, stdout));
+                return Ok(plan_view::reply(&migrator.restoration().await?, stdout));
             }
-            migrator.go_back().await.map_err(failed)?;
+            migrator.abort().await.map_err(failed)?;
             return Ok(Reply::new(
                 "The capacities are as they were before the migration.\n".into(),
-                json!({}),
+                json!({"from": request.from, "to": request.to}),
             ));
         }
 
         let outlook = migrator.prepare().await?;
         if self.writing.dry_run {
             let mut reply = plan_view::reply(&outlook.plan, stdout);
-            if outlook.plan.writes().next().is_none() && !outlook.moves.is_empty() {
-                reply.text.clear();
-            }
-            let removal = self.remove.then(|| format!("Detach {}.", request.from));
+            let removal = self.remove.then(|| format!("Detach {}, once it is drained.", request.from));
             let moves: Vec<&String> = outlook.moves.iter().chain(&removal).collect();
+            if outlook.plan.writes().next().is_none() && !moves.is_empty() {
+                reply.text.clear();
+                reply.fields.set("has_changes", true);
+            }
             reply.text.extend(moves.iter().map(|description| stdout.wrap("Then: ", description, 6)));
             reply.fields.set("moves", json!(moves));
             return Ok(reply);
         }
-        let departures = migrator.run(&outlook.moves).await.map_err(failed)?;
+        let departures = migrator.run(&outlook).await.map_err(failed)?;
         let text = stdout.wrap("", &format!("Traffic has moved from {} to {}.", request.from, request.to), 2)
             + &context.departures_text(&departures);
         Ok(Reply::new(text, json!({"from": request.from, "to": request.to, "departures": departures})))

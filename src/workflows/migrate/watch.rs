@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::pace::Level;
 use crate::diagnose::Tally;
 use crate::model::{
-    Capacities, Link, Live, Member, Migration, Problem, Problems, Role, Verb, listed, short_duration,
+    Capacities, Health, Link, Live, Member, Migration, Problem, Problems, Role, Verb, listed, short_duration,
     target_of,
 };
 use crate::reconcile::{Backoff, Entry, Session};
@@ -53,41 +53,64 @@ impl Watch<'_> {
         expected.collect()
     }
 
-    /// What is not healthy in the new cluster, if anything.
-    async fn ailments(&self, live: &Live, entry: &Entry<'_>) -> Option<String> {
-        let health = self.session.health(live, |member| member.cluster() == self.migration.to).await;
-        let ailing = health.iter().filter_map(|(link, readings)| {
+    /// Fails if some capacity fits none of `levels`.
+    pub fn verify(&self, live: &Live, levels: &[Level]) -> Result<(), Problem> {
+        let allowed: Vec<Capacities> = levels.iter().map(|level| self.expected(live, *level)).collect();
+        for (service, member) in members(live) {
+            let key = (service.clone(), member.group.clone());
+            let expected: Vec<f64> = allowed.iter().filter_map(|all| all.get(&key).copied()).collect();
+            if let Some(first) = expected.first().filter(|_| !expected.contains(&member.capacity)) {
+                return Err(changed_by_another(&member, *first));
+            }
+        }
+        Ok(())
+    }
+
+    /// What is not healthy in the new cluster, if anything. It fails if a verdict hangs on what cannot be read.
+    async fn ailments(&self, live: &Live, entry: &Entry<'_>) -> Result<Option<String>, Problem> {
+        let to = &self.migration.to;
+        let health = self.session.health(live, |member| member.cluster() == to).await;
+        let mut ailing = Vec::new();
+        for (link, readings) in &health {
             let tally = Tally::of(readings.values());
-            let is_sound =
-                tally.is_up() && (self.allows_unhealthy_zones || tally.dark_groups + tally.unreadable == 0);
-            let zones = if tally.is_up() && tally.dark_groups > 0 { ", with none in some zone" } else { "" };
-            (!is_sound).then(|| format!("{}: {tally}{zones}", listed(live.get(link).and_then(target_of))))
-        });
-        let ailments = Some(ailing.collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty());
+            if tally.is_up() && self.allows_unhealthy_zones {
+                continue;
+            }
+            if let Some(problem) = readings.values().cloned().find_map(Health::into_problem) {
+                return Err(problem.in_cluster(to).about(format!("backend service {link} (health unknown)")));
+            }
+            if !tally.is_up() || tally.dark_groups > 0 {
+                let zones = if tally.is_up() { ", with none in some zone" } else { "" };
+                ailing.push(format!("{}: {tally}{zones}", listed(live.get(link).and_then(target_of))));
+            }
+        }
+        let ailments = (!ailing.is_empty()).then(|| ailing.join("; "));
         entry.saw(ailments.clone().unwrap_or_else(|| {
             Tally::of(health.values().flat_map(|readings| readings.values())).to_string()
         }));
-        ailments
+        Ok(ailments)
+    }
+
+    fn unhealthy(&self, how: &str, ailments: &str) -> Problem {
+        Problem::new(format!("it {how} ({ailments})"))
+            .in_cluster(&self.migration.to)
+            .hint("`mci doctor` says why. If a zone has no Pods by design, pass --allow-unhealthy-zones.")
     }
 
     pub async fn until_healthy(&self, live: &Live, patience: Duration) -> Result<(), Problems> {
-        let to = &self.migration.to;
-        let entry = self.session.journal.begin(Verb::Wait, "healthy backends", Some(to));
+        let entry = self.session.journal.begin(Verb::Wait, "healthy backends", Some(&self.migration.to));
         let (deadline, mut backoff) = (Instant::now() + patience, Backoff::default());
         let result = loop {
             match self.ailments(live, &entry).await {
-                None => break Ok(()),
-                Some(ailments) if Instant::now() >= deadline => {
-                    let waited = if patience.is_zero() {
-                        String::new()
-                    } else {
-                        format!(" after {}", short_duration(patience))
-                    };
-                    let problem =
-                        Problem::new(format!("it is not healthy{waited} ({ailments})")).in_cluster(to);
-                    break Err(problem.hint("`mci doctor` says why. If a zone has no Pods by design, pass --allow-unhealthy-zones."));
+                Ok(Some(_)) if Instant::now() < deadline => sleep(backoff.next_pause()).await,
+                Ok(Some(ailments)) if patience.is_zero() => {
+                    break Err(self.unhealthy("is not healthy", &ailments));
                 }
-                Some(_) => sleep(backoff.next_pause()).await,
+                Ok(Some(ailments)) => {
+                    let how = format!("did not turn healthy within {}", short_duration(patience));
+                    break Err(self.unhealthy(&how, &ailments));
+                }
+                verdict => break verdict.map(drop),
             }
         };
         Ok(entry.end_with(result)?)
@@ -96,7 +119,7 @@ impl Watch<'_> {
     /// Looks again and again until `is_over`, and once more then.
     pub async fn hold(
         &self,
-        level: Level,
+        levels: &[Level],
         interval: Duration,
         is_over: impl Fn() -> bool,
         entry: &Entry<'_>,
@@ -104,19 +127,9 @@ impl Watch<'_> {
         loop {
             let (was_over, next) = (is_over(), Instant::now() + interval);
             let live = read(self.session).await?;
-            let expected = self.expected(&live, level);
-            for (service, member) in members(&live) {
-                if let Some(&expected) = expected
-                    .get(&(service.clone(), member.group.clone()))
-                    .filter(|expected| **expected != member.capacity)
-                {
-                    return Err(changed_by_another(&member, expected).into());
-                }
-            }
-            if let Some(ailments) = self.ailments(&live, entry).await {
-                let problem =
-                    Problem::new(format!("it turned unhealthy ({ailments})")).in_cluster(&self.migration.to);
-                return Err(problem.hint("`mci doctor` says why.").into());
+            self.verify(&live, levels)?;
+            if let Some(ailments) = self.ailments(&live, entry).await? {
+                return Err(self.unhealthy("turned unhealthy", &ailments).into());
             }
             if was_over {
                 return Ok(());

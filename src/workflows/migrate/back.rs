@@ -1,0 +1,102 @@
+//! After a failure, or on `--abort`: back to the earlier capacities, unless that would do harm.
+
+use super::{Migrator, watch};
+use crate::model::{CAPACITY_CHANGED, CapacityChange, Migration, Problem, Problems};
+use crate::plan::Plan;
+use crate::reconcile::Failure;
+
+const START_ANEW: &str = "The same command starts anew.";
+
+impl Migrator<'_> {
+    /// What going back would write. Reads only.
+    pub async fn restoration(&self) -> Result<Plan, Problems> {
+        if !self.is_resumed {
+            let problem = Problem::new(format!("no migration of {} is under way", self.live.balancer.name));
+            return Err(problem.hint("To undo one that has ended, migrate the other way.").into());
+        }
+        self.plan_back().await
+    }
+
+    pub async fn abort(&self) -> Result<(), Failure> {
+        let plan = self.restoration().await?;
+        if plan.outages.is_empty() || self.request.allows_outage {
+            return self.go_back().await;
+        }
+        let hint =
+            "Without --abort the migration goes on; --allow-outage goes back though requests would fail.";
+        let problems = Problems(plan.outages.iter().map(|outage| outage.clone().hint(hint)).collect());
+        Err(Failure { problems, refused: Some(plan) })
+    }
+
+    /// Adds what was done about the failure to its causes.
+    pub(super) async fn recover(&self, Problems(mut problems): Problems) -> Failure {
+        match self.wind_up(&mut problems).await {
+            Ok(outcome) => problems.push(outcome),
+            Err(failure) => {
+                problems.extend(failure.problems.0);
+                let hint = "`mci get-status` shows the capacities. The same command with --abort goes back.";
+                problems.push(
+                    Problem::new("the migration could not be wound up, and may still be under way")
+                        .hint(hint),
+                );
+            }
+        }
+        Problems(problems).into()
+    }
+
+    async fn wind_up(&self, problems: &mut Vec<Problem>) -> Result<Problem, Failure> {
+        let live = watch::read(self.session).await?;
+        let Some(recorded) = live.existing_status()?.migration else {
+            problems.retain(|problem| !is_changed_capacity(problem));
+            return Ok(Problem::new("another run has ended this migration").hint("See `mci get-status`."));
+        };
+        // Whoever changed a capacity is in charge now, and restoring would undo their work.
+        if !recorded.going_back && !self.migration.going_back {
+            if !problems.iter().any(is_changed_capacity) {
+                problems.extend(self.watch().verify(&live, &self.possible_levels()).err());
+            }
+            if problems.iter().any(is_changed_capacity) {
+                return self.stop("the migration has stopped").await;
+            }
+        }
+        let Err(failure) = self.go_back().await else {
+            let message = "the migration went back: the capacities are as they were before it";
+            return Ok(Problem::new(message).hint(START_ANEW));
+        };
+        // To stay under way would bar every way out but an outage.
+        match self.plan_back().await {
+            Ok(plan) if !plan.outages.is_empty() && !self.request.allows_outage => {
+                problems.extend(plan.outages);
+                self.stop("going back would fail requests, so the migration has stopped").await
+            }
+            _ => Err(failure),
+        }
+    }
+
+    async fn stop(&self, what: &str) -> Result<Problem, Failure> {
+        self.end().await?;
+        let hint = format!(
+            "`mci get-status` shows them, and `mci drain` and `mci undrain` change them. {START_ANEW}"
+        );
+        Ok(Problem::new(format!("{what}, and the capacities stay as they are now")).hint(hint))
+    }
+
+    async fn plan_back(&self) -> Result<Plan, Problems> {
+        Ok(self.without_clusters().preview(&self.intent(CapacityChange::Restore, None)).await?.plan)
+    }
+
+    async fn go_back(&self) -> Result<(), Failure> {
+        self.session.journal.note(format!("Going back to {}.", self.migration.from));
+        let marked = Migration { going_back: true, ..self.migration.clone() };
+        // The mark comes first, so that a run after a crash goes back too. Traffic returns even if it cannot be made.
+        let marking = self.write(CapacityChange::None, Some(&marked)).await;
+        self.write(CapacityChange::Restore, Some(if marking.is_ok() { &marked } else { &self.migration }))
+            .await?;
+        marking?;
+        self.write(CapacityChange::Forget, None).await
+    }
+}
+
+fn is_changed_capacity(problem: &Problem) -> bool {
+    problem.code.as_deref() == Some(CAPACITY_CHANGED)
+}

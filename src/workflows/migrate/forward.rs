@@ -1,0 +1,146 @@
+//! The moves and their holds, and what becomes of the old cluster.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::pace::{Level, level};
+use super::prepare::Outlook;
+use super::{MigrationRequest, Migrator, check, watch};
+use crate::diagnose::Departure;
+use crate::model::{
+    CapacityChange, Choice, Intent, Leaving, Member, Migration, Problem, Problems, Verb, short_duration,
+};
+use crate::reconcile::{Failure, Session};
+use crate::workflows::{departures_after_removal, status};
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(15);
+
+impl Migrator<'_> {
+    /// Does what `prepare` foresaw, and tells whether the old cluster may go.
+    pub async fn run(mut self, outlook: &Outlook) -> Result<Vec<Departure>, Failure> {
+        if self.migration.going_back {
+            let cause = Problem::new("an earlier run of this migration failed, or was aborted");
+            return Err(self.recover(cause.into()).await);
+        }
+        for (session, intent) in &outlook.joins {
+            session.apply(intent, self.consent()).await?;
+            self.live = watch::read(self.session).await?;
+        }
+        let mut drained_at = None;
+        if self.is_resumed || !outlook.moves.is_empty() {
+            if !self.is_resumed {
+                // It also drops earlier capacities that a run left behind when it died while ending.
+                self.write(CapacityChange::Forget, Some(&self.migration)).await?;
+            }
+            match self.make(&outlook.moves).await {
+                Ok(instant) => drained_at = Some(instant),
+                Err(failure) => return Err(self.recover(failure.problems).await),
+            }
+        } else {
+            self.watch().until_healthy(&self.live, Duration::ZERO).await?;
+        }
+        self.end().await?;
+        if self.request.removes { self.detach().await } else { self.verdict(drained_at).await }
+    }
+
+    /// Returns an instant by which the last move had been made.
+    async fn make(&mut self, moves: &[String]) -> Result<Instant, Failure> {
+        let (journal, count) = (&self.session.journal, self.migration.steps.len() + 1);
+        let mut moved_at = Instant::now();
+        if self.migration.passed > 0 {
+            journal.note(format!("Step {} of {count} was made, and is held again.", self.migration.passed));
+            self.hold(&self.possible_levels()).await?;
+        } else {
+            // A cluster that has traffic already is given no time to recover.
+            let is_serving = |member: &Member| member.cluster() == self.migration.to && member.has_capacity();
+            let is_serving = self.live.members().iter().any(is_serving);
+            let patience = if is_serving { Duration::ZERO } else { self.session.patience.gate };
+            self.watch().until_healthy(&self.live, patience).await?;
+        }
+        for description in moves {
+            journal.note(format!("Step {} of {count}. {description}", self.migration.passed + 1));
+            self.advance().await?;
+            moved_at = Instant::now();
+            self.hold(&[level(&self.migration, self.migration.passed)]).await?;
+        }
+        Ok(moved_at)
+    }
+
+    /// The move after the last one counted may have been made too, in whole or in part.
+    pub(super) fn possible_levels(&self) -> [Level; 2] {
+        [0, 1].map(|more| level(&self.migration, self.migration.passed + more))
+    }
+
+    async fn advance(&mut self) -> Result<(), Failure> {
+        let [now, next] = self.possible_levels();
+        let Migration { from, to, passed, .. } = &self.migration;
+        let capacities = BTreeMap::from([(from.clone(), next.from), (to.clone(), next.to)]);
+        let expected = self.watch().expected(&watch::read(self.session).await?, now);
+        let record = Migration { passed: passed + 1, ..self.migration.clone() };
+        self.write(CapacityChange::Advance { capacities, expected }, Some(&record)).await?;
+        self.migration = record;
+        Ok(())
+    }
+
+    /// Watches health and capacities, which must be at one of `levels`, and runs the check.
+    async fn hold(&self, levels: &[Level]) -> Result<(), Problems> {
+        let MigrationRequest { hold, check, environment, .. } = self.request;
+        let Migration { from, to, passed, .. } = &self.migration;
+        let entry =
+            self.session.journal.begin(Verb::Wait, &format!("a hold of {}", short_duration(*hold)), Some(to));
+        let (end, is_over) = (Instant::now() + *hold, Cell::new(false));
+        let variables = [
+            ("MCI_NAME", self.live.balancer.name.clone()),
+            ("MCI_IP", self.live.status().unwrap_or_default().ip),
+            ("MCI_FROM", from.clone()),
+            ("MCI_TO", to.clone()),
+            ("MCI_STEP", passed.to_string()),
+        ];
+        // The last check starts when the hold is over, so that it sees what the move has done.
+        let checking = async {
+            while !is_over.get() {
+                let is_last = Instant::now() >= end;
+                if let Some(command) = check {
+                    check::run(command, environment, &variables, self.session.patience.gate).await?;
+                }
+                is_over.set(is_last);
+                sleep_until(end.min(Instant::now() + CHECK_INTERVAL)).await;
+            }
+            Ok(())
+        };
+        let interval = (*hold / 10).clamp(Duration::from_millis(50), Duration::from_secs(5));
+        let watch = self.watch();
+        let result = tokio::try_join!(checking, watch.hold(levels, interval, || is_over.get(), &entry));
+        entry.end_with(result).map(drop)
+    }
+
+    async fn detach(&self) -> Result<Vec<Departure>, Failure> {
+        let is_listed = self.live.existing_status()?.cluster_names().contains(&self.migration.from);
+        let (session, name) = match self.with_cluster(&self.request.from) {
+            Some(session) => (session, &self.request.from),
+            None if is_listed => (self.without_clusters(), &self.migration.from),
+            None => return Ok(Vec::new()),
+        };
+        let clusters = Choice { names: vec![name.clone()], groups: Vec::new() };
+        let leaving = Intent::Remove(Leaving { clusters, ..Leaving::default() });
+        let departures = departures_after_removal(&session.apply(&leaving, self.consent()).await?);
+        // If an earlier run detached it, only the cluster itself can tell which groups were its own.
+        if departures.is_empty() { departure_of(name, &session, false).await } else { Ok(departures) }
+    }
+
+    /// Only time that this run has seen pass since the drain counts towards `--settle`.
+    async fn verdict(&self, drained_at: Option<Instant>) -> Result<Vec<Departure>, Failure> {
+        let mut session = self.without_clusters();
+        let waited = drained_at.map_or(Duration::ZERO, |instant| instant.elapsed());
+        session.patience.settle = session.patience.settle.saturating_sub(waited);
+        departure_of(&self.migration.from, &session, true).await
+    }
+}
+
+async fn departure_of(cluster: &str, session: &Session, settles: bool) -> Result<Vec<Departure>, Failure> {
+    let (overview, _) = status(session, settles).await?;
+    Ok(overview.departures.into_iter().filter(|departure| departure.cluster == cluster).collect())
+}

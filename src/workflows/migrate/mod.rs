@@ -1,0 +1,114 @@
+//! Moves traffic from one cluster to another, and back if that fails.
+//!
+//! The progress lives in the balancer's status, and each earlier capacity beside the capacity that replaced it. A move
+//! is counted as soon as it is made, so a run that resumes knows what to expect, and repeats the last hold.
+
+mod back;
+mod check;
+mod forward;
+mod pace;
+mod prepare;
+mod watch;
+
+use std::time::Duration;
+
+use crate::cluster::Needs;
+use crate::model::{
+    CapacityChange, Environment, Intent, Joining, Live, Member, Migration, Move, Problem, Problems, Report,
+};
+use crate::reconcile::{Consent, Failure, Session};
+use crate::resolve::under_way;
+use watch::Watch;
+
+pub struct MigrationRequest {
+    pub from: String,
+    pub to: String,
+    pub steps: Option<Vec<u8>>,
+    pub hold: Duration,
+    pub check: Option<String>,
+    pub removes: bool,
+    pub allows_unhealthy_zones: bool,
+    pub allows_outage: bool,
+    pub joining: Joining,
+    pub environment: Environment,
+}
+
+pub struct Migrator<'a> {
+    /// Its clusters are those of the two that a kubeconfig has.
+    session: &'a Session,
+    request: &'a MigrationRequest,
+    live: Live,
+    /// The two clusters under their stored names, and the progress so far.
+    migration: Migration,
+    /// Whether an earlier run began it.
+    is_resumed: bool,
+}
+
+impl<'a> Migrator<'a> {
+    pub async fn new(session: &'a Session, request: &'a MigrationRequest) -> Result<Self, Problems> {
+        let live = watch::read(session).await?;
+        let recorded = live.existing_status()?.migration;
+        let claimed: Vec<Member> =
+            live.members().into_iter().filter(|member| member.claim.is_some()).collect();
+        let mut unread = Report::default();
+        let is_stored = |name: &str| claimed.iter().any(|member| member.cluster() == name);
+        let aliases =
+            session.read_clusters(|cluster| !is_stored(cluster.name()), Needs::Identity, &mut unread).await;
+        // The old cluster may be gone. The new one fails later, when it is attached.
+        let of_old_cluster = |problem: &Problem| problem.cluster.as_ref() == Some(&request.from);
+        unread.errors.into_iter().filter(of_old_cluster).for_each(|problem| session.journal.warn(problem));
+        let [from, to] = [&request.from, &request.to].map(|name| {
+            let facts = aliases.iter().find(|facts| facts.name == *name);
+            let member = claimed.iter().find(|member| facts.is_some_and(|facts| facts.is_home_of(member)));
+            member.map_or(name.as_str(), Member::cluster).to_owned()
+        });
+        if from == to {
+            return Err(Problem::new(format!("--from and --to are both the cluster {from}")).into());
+        }
+        if let Some(other) = recorded.as_ref().filter(|other| (&other.from, &other.to) != (&from, &to)) {
+            return Err(under_way(other, &live, "another migration cannot start").into());
+        }
+        let is_resumed = recorded.is_some();
+        let migration = recorded.unwrap_or(Migration { from, to, ..Migration::default() });
+        Ok(Self { session, request, live, migration, is_resumed })
+    }
+
+    /// Changes the capacities, and only then the status.
+    async fn write(&self, change: CapacityChange, record: Option<&Migration>) -> Result<(), Failure> {
+        self.without_clusters().apply(&self.intent(change, record), self.consent()).await.map(drop)
+    }
+
+    fn intent(&self, change: CapacityChange, record: Option<&Migration>) -> Intent {
+        let is_forward = matches!(change, CapacityChange::Advance { .. });
+        let max_rate = self.request.joining.balancing.max_rate.filter(|_| is_forward);
+        Intent::Migrate(Box::new(Move { record: record.cloned(), change, max_rate }))
+    }
+
+    /// Keeps the capacities. The status goes first: while it names the migration, going back must be whole.
+    async fn end(&self) -> Result<(), Failure> {
+        self.write(CapacityChange::None, None).await?;
+        self.write(CapacityChange::Forget, None).await
+    }
+
+    fn watch(&self) -> Watch<'_> {
+        Watch {
+            session: self.session,
+            migration: &self.migration,
+            allows_unhealthy_zones: self.request.allows_unhealthy_zones,
+            at_start: watch::capacities(&self.live),
+        }
+    }
+
+    fn consent(&self) -> Consent {
+        Consent { force: true, allow_outage: self.request.allows_outage, ..Consent::default() }
+    }
+
+    fn with_cluster(&self, name: &str) -> Option<Session> {
+        let cluster = self.session.clusters.iter().find(|cluster| cluster.name() == name)?;
+        Some(Session { clusters: vec![cluster.clone()], ..self.session.clone() })
+    }
+
+    fn without_clusters(&self) -> Session {
+        Session { clusters: Vec::new(), ..self.session.clone() }
+    }
+}

@@ -1,0 +1,145 @@
+//! `migrate`, run again after it was killed or interrupted.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use crate::migrate_world::{MIGRATE, OTHER_REGION, SAME_REGION, finish};
+use crate::world::{PATIENCE, World};
+
+/// Kills `line` after its first write, in a new world after its second, and so on until it ends by itself.
+fn after_each_write(make: impl Fn() -> World, line: &str, leaves_running: bool, then: impl Fn(&World)) {
+    for count in 1.. {
+        let world = make();
+        match leaves_running {
+            true => world.sandbox.freeze_with_operations_running(count),
+            false => world.sandbox.freeze_after_writes(count),
+        }
+        let (mut run, began) = (world.spawn(line), Instant::now());
+        while !world.sandbox.wait_for_freeze(Duration::from_millis(20)) {
+            if run.try_wait().unwrap().is_some() {
+                return assert!(count > 3, "{:#?}", finish(run));
+            }
+            assert!(began.elapsed() < PATIENCE);
+        }
+        run.kill().unwrap();
+        run.wait().unwrap();
+        println!("killed after write {count}, {:?}", world.writes().last());
+        if leaves_running {
+            // An operation is held only from the time when it would have ended.
+            std::thread::sleep(world.sandbox.settings().operation_delay * 2);
+            // Long enough for the next run to read the state from before the operation.
+            world.sandbox.configure(|settings| settings.operation_delay = Duration::from_millis(150));
+        } else {
+            world.settle();
+        }
+        world.sandbox.thaw();
+        world.sandbox.configure(|settings| settings.operation_delay = Duration::from_millis(5));
+        then(&world);
+        world.assert_no_failed_request();
+    }
+}
+
+fn completes(kind: &str, zone: &str, flags: &str, leaves_running: bool, capacities: &str) {
+    let line = format!("{MIGRATE} {flags}");
+    after_each_write(
+        || World::before_migration(kind, zone),
+        &line,
+        leaves_running,
+        |world| {
+            world.ok(&line).prints(&["safe to delete"]);
+            world.assert_at_rest(capacities);
+        },
+    );
+}
+
+#[test]
+fn killed_after_each_write_it_completes_on_groups() {
+    completes("NodePort", SAME_REGION, "--steps 50,100", false, "new=100 old=0");
+}
+
+#[test]
+fn killed_during_each_operation_it_completes_on_negs() {
+    completes("ClusterIP", SAME_REGION, "--steps 50,100", true, "new=100 old=0");
+}
+
+#[test]
+fn killed_after_each_write_a_cut_over_and_removal_completes_on_negs() {
+    completes("ClusterIP", OTHER_REGION, "--remove", false, "new=100");
+}
+
+#[test]
+fn killed_during_each_operation_a_cut_over_and_removal_completes_on_groups() {
+    completes("NodePort", OTHER_REGION, "--remove", true, "new=100");
+}
+
+fn in_the_last_hold() -> World {
+    let world = World::before_migration("NodePort", OTHER_REGION);
+    world.ok("undrain app --kubecontexts old --capacity 70");
+    world.die_at(1, MIGRATE);
+    world
+}
+
+#[test]
+fn killed_while_going_back_it_goes_on_going_back() {
+    let failing = format!("{MIGRATE} --check 'exit 1'");
+    for leaves_running in [false, true] {
+        after_each_write(in_the_last_hold, &failing, leaves_running, |world| {
+            let is_bound_to = !leaves_running && !world.migration().is_null();
+            world.run(if is_bound_to { MIGRATE } else { &failing }).exits(1);
+            world.assert_at_rest("new=0 old=70");
+        });
+    }
+}
+
+#[test]
+fn killed_anywhere_it_can_go_back_whole_or_has_finished() {
+    let make = || {
+        let world = World::before_migration("NodePort", OTHER_REGION);
+        world.ok("add-clusters app -k kubeconfig --kubecontexts new --drained");
+        world
+    };
+    after_each_write(make, MIGRATE, false, |world| {
+        if world.migration().is_null() {
+            // What the dead run left must not pass for the earlier capacities of the next migration.
+            world.run("migrate app --from new --to old --hold 0 --check 'exit 1'").exits(1);
+            world.assert_at_rest("new=100 old=0");
+        } else {
+            world.ok(&format!("{MIGRATE} --abort"));
+            world.assert_at_rest("new=0 old=100");
+        }
+    });
+}
+
+#[test]
+fn ctrl_c_exits_130_and_the_same_command_resumes() {
+    let world = World::neighbours();
+    let run = world.hold_at(2, &format!("{MIGRATE} -o json"));
+    assert!(
+        Command::new("/bin/sh").args(["-c", &format!("kill -INT {}", run.id())]).status().unwrap().success()
+    );
+    assert_eq!(
+        finish(run).exits(130).says(&["interrupted", "Run the same command again"]).json()["ok"],
+        false
+    );
+    assert_eq!(world.capacities(), "new=50 old=100");
+    world
+        .ok(MIGRATE)
+        .says(&["Step 2 of 4 was made, and is held again", "Step 3 of 4."])
+        .never_shows("Step 1");
+    world.assert_at_rest("new=100 old=0");
+    world.assert_no_failed_request();
+}
+
+#[test]
+fn a_run_that_makes_no_move_still_waits_for_the_proxies_before_it_says_safe() {
+    let world = in_the_last_hold();
+    // The first resumes the migration, and the second finds it finished.
+    for hold in ["300ms", "1h"] {
+        let began = Instant::now();
+        world.ok(&format!("{MIGRATE} --hold {hold} --settle 1s")).prints(&["and safe to delete"]);
+        assert!(began.elapsed() >= Duration::from_secs(1));
+    }
+    world.assert_at_rest("new=100 old=0");
+    world.sandbox.set_healthy("new", false).unwrap();
+    world.refused(&format!("{MIGRATE} --remove")).says(&["cluster new: it is not healthy"]);
+}
