@@ -93,6 +93,7 @@ pub enum CapacityChange {
         capacities: BTreeMap<String, Option<f64>>,
         expected: Capacities,
     },
+    /// Sets the earlier capacities, and still keeps them in the claims.
     Restore,
     /// Drops the earlier capacities.
     Forget,

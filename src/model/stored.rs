@@ -61,8 +61,8 @@ pub struct Migration {
     pub to: String,
     /// The capacities that `to` goes through.
     pub steps: Vec<u8>,
-    /// How many moves have been held and checked. The move after the last step drains `from`.
-    pub passed: usize,
+    /// How many moves have been made. The move after the last step drains `from`.
+    pub made: usize,
     /// It failed, and the earlier capacities are being restored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub going_back: bool,
@@ -119,7 +119,7 @@ mod tests {
         let text = concat!(
             r#"{"Description":"d","LoadBalancerName":"app","Clusters":["a","b"],"IPAddress":"203.0.113.7","#,
             r#""MciVersion":1,"Ingress":"shop/app","DnsName":"n","DnsNamesMade":["n"],"#,
-            r#""Migration":{"From":"a","To":"b","Steps":[10,100],"Passed":1,"GoingBack":true},"Later":1}"#
+            r#""Migration":{"From":"a","To":"b","Steps":[10,100],"Made":1,"GoingBack":true},"Later":1}"#
         );
         assert_eq!(Status::of(&json!({"description": text})).unwrap().to_description(), text);
     }

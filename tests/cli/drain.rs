@@ -4,7 +4,7 @@ use mci::sandbox::{Api, Cluster, Effect, Fault, Service};
 use serde_json::json;
 
 use crate::migrate_world::finish;
-use crate::world::{CREATE, World, http, ingress};
+use crate::world::{CREATE, UPDATE, World, http, ingress};
 
 const DRAIN_EU: &str = "drain app --kubecontexts eu";
 
@@ -65,7 +65,7 @@ fn create_keeps_a_drain_and_a_new_zone_and_service_inherit_it() {
     world.sandbox.add_zone("us", "us-east1-d").unwrap();
     world.deploy(&Service::new("blog").kind("ClusterIP"));
     world.write_ingress(&ingress("web", &[("/api", "api"), ("/blog", "blog")]));
-    world.ok(&format!("{CREATE} --force"));
+    world.ok(UPDATE);
     world.assert_at_rest("eu=0 us=40");
     assert_eq!(world.serving(&http("/blog")), ["us"]);
 
@@ -133,7 +133,7 @@ fn a_drain_tries_every_service_and_lists_those_that_it_could_not_drain() {
     let names = ["blog", "shop"];
     names.iter().for_each(|name| world.deploy(&Service::new(name)));
     world.write_ingress(&ingress("web", &[("/api", "api"), ("/blog", "blog"), ("/shop", "shop")]));
-    world.ok(&format!("{CREATE} --force"));
+    world.ok(UPDATE);
     let denied = |permission: &str| Fault::new(Effect::Forbidden(permission.into()));
     world.sandbox.inject(denied("compute.backendServices.get").method("GET").path("be-api"));
     world.sandbox.inject(denied("compute.backendServices.get").method("POST").path("be-blog"));
@@ -150,12 +150,15 @@ fn a_drain_tries_every_service_and_lists_those_that_it_could_not_drain() {
     world.assert_no_failed_request();
 }
 
-/// Runs two drains, with operations so slow that they overlap.
+/// Both drains read every service before the first one's operations end.
 fn race(world: &World, clusters: [&str; 2]) -> [i32; 2] {
-    world.sandbox.configure(|settings| settings.operation_delay = std::time::Duration::from_millis(200));
-    clusters
-        .map(|name| world.spawn(&format!("drain app --kubecontexts {name}")))
-        .map(|run| finish(run).status)
+    let [first, second] = clusters.map(|name| format!("drain app --kubecontexts {name}"));
+    world.sandbox.clear_log();
+    world.sandbox.inject(Fault::new(Effect::OperationNeverEnds));
+    let first = world.spawn_until(&first, || world.sandbox.operations_in_flight() == 2);
+    let second = world.spawn_until(&second, || world.writes().len() > 2);
+    world.sandbox.clear_faults();
+    [first, second].map(|run| finish(run).status)
 }
 
 #[test]
@@ -168,10 +171,9 @@ fn concurrent_drains_lose_no_update_and_never_take_the_last_capacity() {
     world.assert_at_rest("asia=0 eu=0 us=100");
 
     world.ok("undrain app --kubecontexts eu");
-    assert!(race(&world, ["eu", "us"]).contains(&1));
+    assert_eq!(race(&world, ["eu", "us"]), [0, 1]);
+    world.assert_at_rest("asia=0 eu=0 us=100");
     world.assert_no_failed_request();
-    world.ok("undrain app --kubecontexts eu,us");
-    world.assert_at_rest("asia=0 eu=100 us=100");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use mci::sandbox::{Cluster, Port, Service};
 use serde_json::{Value, json};
 
 use crate::migrate_world::{MIGRATE, OTHER_REGION, SAME_REGION};
-use crate::world::{CREATE, World, http, ingress};
+use crate::world::{CREATE, UPDATE, World, http, ingress};
 
 /// The per cent of all requests that `new` gets, once the proxies have caught up.
 fn share(world: &World) -> f64 {
@@ -95,7 +95,6 @@ fn max_rate_makes_steps_across_regions_gradual() {
 #[test]
 fn across_modes_it_is_one_cut_over_unless_max_rate_is_given() {
     let world = World::neighbours();
-    world.ok(&format!("{CREATE} --kubecontexts old --force"));
     let line = format!("{MIGRATE} --balancing-mode utilization");
     world
         .refused(&format!("{line} --steps 50,100"))
@@ -119,11 +118,11 @@ fn a_stale_create_with_only_the_old_cluster_causes_no_outage() {
     world.refused("migrate app --from new --to old").says(&["another migration cannot start"]);
     world.deploy(&Service::new("blog"));
     world.write_ingress(&ingress("web", &[("/api", "api"), ("/blog", "blog")]));
-    world.ok(&format!("{CREATE} --force"));
+    world.ok(UPDATE);
     assert_eq!(world.capacities(), "new=50 old=100");
     world.release(run, 0).exits(0);
 
-    world.refused(&stale).says(&["would have no capacity in any cluster"]);
+    world.refused(&stale).says(&["cluster old:", "Keep or add another cluster"]);
     world.assert_at_rest("new=100 old=0");
     world.ok(&format!("{MIGRATE} --remove"));
     world.sandbox.set_healthy("old", false).unwrap();
@@ -161,6 +160,7 @@ fn a_balancer_that_kubemci_made_migrates_in_one_command() {
     world.ok(&format!("{CREATE} --kubecontexts old"));
     let edit = |name: &str, change: &dyn Fn(&mut Value)| world.sandbox.edit(name, change).unwrap();
     edit("backendServices/mci1-be-30080--app", &|service| {
+        service["port"] = 30080.into();
         service["portName"] = "port30080".into();
         service["backends"][0].as_object_mut().unwrap().remove("description");
     });

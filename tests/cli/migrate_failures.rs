@@ -26,11 +26,7 @@ fn a_cluster_that_never_turns_healthy_never_gets_traffic() {
 fn create_cannot_detach_the_new_cluster_while_its_health_is_awaited() {
     let world = World::neighbours();
     world.sandbox.set_healthy("new", false).unwrap();
-    let mut run = world.spawn(MIGRATE);
-    while world.migration().is_null() {
-        assert!(run.try_wait().unwrap().is_none());
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
+    let run = world.spawn_until(MIGRATE, || !world.migration().is_null());
     world.refused(&format!("{CREATE} --kubecontexts old --force")).says(&["is under way"]);
     world.sandbox.set_healthy("new", true).unwrap();
     finish(run).exits(0);
@@ -85,10 +81,20 @@ fn a_failed_check_restores_the_capacities_that_both_clusters_had() {
 
 #[test]
 fn a_write_that_fails_halfway_through_a_move_goes_back() {
-    for part in ["be-api", "urlMaps"] {
+    for is_url_map in [false, true] {
         let world = World::neighbours();
+        let api = world
+            .sandbox
+            .trace_all(&http("/api"))
+            .unwrap()
+            .landings()
+            .next()
+            .unwrap()
+            .backend_service
+            .clone();
+        let name = if is_url_map { "urlMaps" } else { &api };
         let run = world.hold_at(3, MIGRATE);
-        world.sandbox.inject(Fault::new(Effect::operation_fails("BROKEN", "It broke.")).path(part));
+        world.sandbox.inject(Fault::new(Effect::operation_fails("BROKEN", "It broke.")).path(name));
         world.release(run, 0).exits(1).says(&["It broke.", "may still be under way"]);
         world.settle();
         assert_eq!(world.serving(&http("/")), ["old"]);

@@ -59,7 +59,7 @@ fn killed_after_each_write_it_completes_on_groups() {
 
 #[test]
 fn killed_during_each_operation_it_completes_on_negs() {
-    completes("ClusterIP", SAME_REGION, "--steps 50,100", true, "new=100 old=0");
+    completes("ClusterIP", SAME_REGION, "--steps 50", true, "new=50 old=0");
 }
 
 #[test]

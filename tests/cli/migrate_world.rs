@@ -89,11 +89,15 @@ impl World {
         );
         self.write("check.sh", script);
         ["held", "verdict"].iter().for_each(|name| drop(std::fs::remove_file(self.path(name))));
-        let mut child = self.spawn(&format!("{line} --check '. ./check.sh'"));
-        let began = Instant::now();
-        while !self.path("held").exists() {
+        self.spawn_until(&format!("{line} --check '. ./check.sh'"), || self.path("held").exists())
+    }
+
+    /// Returns the command while it still runs.
+    pub fn spawn_until(&self, line: &str, is_reached: impl Fn() -> bool) -> Child {
+        let (mut child, began) = (self.spawn(line), Instant::now());
+        while !is_reached() {
             if child.try_wait().unwrap().is_some() {
-                panic!("it ended before step {step}: {:#?}", finish(child));
+                panic!("it ended too early: {:#?}", finish(child));
             }
             assert!(began.elapsed() < PATIENCE);
             sleep(Duration::from_millis(10));

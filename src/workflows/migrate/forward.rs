@@ -50,8 +50,8 @@ impl Migrator<'_> {
     async fn make(&mut self, moves: &[String]) -> Result<Instant, Failure> {
         let (journal, count) = (&self.session.journal, self.migration.steps.len() + 1);
         let mut moved_at = Instant::now();
-        if self.migration.passed > 0 {
-            journal.note(format!("Step {} of {count} was made, and is held again.", self.migration.passed));
+        if self.migration.made > 0 {
+            journal.note(format!("Step {} of {count} was made, and is held again.", self.migration.made));
             self.hold(&self.possible_levels()).await?;
         } else {
             // A cluster that has traffic already is given no time to recover.
@@ -61,25 +61,25 @@ impl Migrator<'_> {
             self.watch().until_healthy(&self.live, patience).await?;
         }
         for description in moves {
-            journal.note(format!("Step {} of {count}. {description}", self.migration.passed + 1));
+            journal.note(format!("Step {} of {count}. {description}", self.migration.made + 1));
             self.advance().await?;
             moved_at = Instant::now();
-            self.hold(&[level(&self.migration, self.migration.passed)]).await?;
+            self.hold(&[level(&self.migration, self.migration.made)]).await?;
         }
         Ok(moved_at)
     }
 
     /// The move after the last one counted may have been made too, in whole or in part.
     pub(super) fn possible_levels(&self) -> [Level; 2] {
-        [0, 1].map(|more| level(&self.migration, self.migration.passed + more))
+        [0, 1].map(|more| level(&self.migration, self.migration.made + more))
     }
 
     async fn advance(&mut self) -> Result<(), Failure> {
         let [now, next] = self.possible_levels();
-        let Migration { from, to, passed, .. } = &self.migration;
+        let Migration { from, to, made, .. } = &self.migration;
         let capacities = BTreeMap::from([(from.clone(), next.from), (to.clone(), next.to)]);
         let expected = self.watch().expected(&watch::read(self.session).await?, now);
-        let record = Migration { passed: passed + 1, ..self.migration.clone() };
+        let record = Migration { made: made + 1, ..self.migration.clone() };
         self.write(CapacityChange::Advance { capacities, expected }, Some(&record)).await?;
         self.migration = record;
         Ok(())
@@ -88,7 +88,7 @@ impl Migrator<'_> {
     /// Watches health and capacities, which must be at one of `levels`, and runs the check.
     async fn hold(&self, levels: &[Level]) -> Result<(), Problems> {
         let MigrationRequest { hold, check, environment, .. } = self.request;
-        let Migration { from, to, passed, .. } = &self.migration;
+        let Migration { from, to, made, .. } = &self.migration;
         let entry =
             self.session.journal.begin(Verb::Wait, &format!("a hold of {}", short_duration(*hold)), Some(to));
         let (end, is_over) = (Instant::now() + *hold, Cell::new(false));
@@ -97,7 +97,7 @@ impl Migrator<'_> {
             ("MCI_IP", self.live.status().unwrap_or_default().ip),
             ("MCI_FROM", from.clone()),
             ("MCI_TO", to.clone()),
-            ("MCI_STEP", passed.to_string()),
+            ("MCI_STEP", made.to_string()),
         ];
         // The last check starts when the hold is over, so that it sees what the move has done.
         let checking = async {

@@ -51,7 +51,7 @@ impl Migrator<'_> {
         let asked = self.request.steps.as_deref();
         if self.is_resumed {
             // The first move sets --max-rate, so until it is made the steps depend on that flag.
-            if self.migration.passed == 0 && !self.migration.steps.is_empty() {
+            if self.migration.made == 0 && !self.migration.steps.is_empty() {
                 pace.steps(Some(&self.migration.steps))?;
             }
             let note = "This migration is under way already, and goes on with the steps that it began with.";
@@ -64,7 +64,7 @@ impl Migrator<'_> {
             self.migration.steps = pace.steps(asked)?;
         }
         self.warn_of_short_hold().await;
-        let moves = pace.describe(&self.migration).into_iter().skip(self.migration.passed).collect();
+        let moves = pace.describe(&self.migration).into_iter().skip(self.migration.made).collect();
         Ok(Outlook { plan, moves, joins })
     }
 
