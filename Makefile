@@ -7,7 +7,7 @@ CLI_TESTS := cargo test --locked --test cli
 .PHONY: test lint docs corpus soak bench e2e
 
 test:
-	cargo test --locked
+	cargo test --locked --no-fail-fast
 
 lint:
 	cargo fmt --check
