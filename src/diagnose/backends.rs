@@ -259,6 +259,9 @@ impl Path<'_> {
         }
         let asked = check.and_then(HealthCheck::path).unwrap_or("/");
         let spoken = self.service.text("protocol");
+        // kubemci's fixed port is the node port, which has been checked.
+        let fixed =
+            check.and_then(HealthCheck::fixed_port).filter(|fixed| self.service.port("port") != Some(*fixed));
         let (message, fix) = match port.map(|port| (port.protocol.as_str(), &port.probe)) {
             _ if tally.total == 0 => (
                 "Google has no results for it".to_owned(),
@@ -267,6 +270,10 @@ impl Path<'_> {
             Some((protocol, _)) if protocol != spoken => {
                 (format!("the balancer speaks {spoken}, but the Service {protocol}"), RUN_CREATE)
             }
+            _ if let Some(fixed) = fixed => (
+                format!("the health check of the path {asked} fails on its fixed port {fixed}"),
+                "Correct healthCheck.port. Left out, it stays as it is; `gcloud compute health-checks update` with --use-serving-port resets it.",
+            ),
             Some((_, Some(probe))) if probe.path != asked => (
                 format!(
                     "the health check asks for the path {asked}, but the Pods' readiness probe asks for {}",

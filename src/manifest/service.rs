@@ -49,8 +49,10 @@ pub fn port_settings(object: &Object) -> PortSettings {
     for (key, field) in annotations.entries().filter(|(key, _)| !applied.contains(key)) {
         let unused = UNUSED_ANNOTATIONS.iter().find(|row| row.0 == key).map(|row| row.1.to_owned());
         let misspelt = || closest(key, applied.iter().copied()).map(|meant| format!("Did you mean {meant}?"));
-        if let Some(hint) = unused.or_else(misspelt) {
+        if let Some(hint) = unused {
             field.warn("has no effect on this load balancer", hint);
+        } else if let Some(hint) = misspelt() {
+            field.error("is not a known annotation", hint);
         }
     }
     let mut settings = PortSettings::default();

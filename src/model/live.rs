@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Balancer, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, Target, shell_word,
+    Balancer, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, Target, counted, shell_word,
     target_of,
 };
 
@@ -16,6 +17,7 @@ pub const WARM_UP_HOST: &str = "mci-warm-up.invalid";
 #[derive(Clone, Debug, Default)]
 pub struct Live {
     pub balancer: Balancer,
+    pub read_at: Timestamp,
     resources: BTreeMap<Link, Value>,
     owned: BTreeSet<Link>,
     /// Whether the balancer could receive traffic when the command began.
@@ -109,10 +111,17 @@ impl Live {
     /// The status of a balancer that must exist.
     pub fn existing_status(&self) -> Result<Status, Problem> {
         self.status().ok_or_else(|| {
-            Problem::new(format!("Load balancer {} does not exist", self.balancer.name)).hint(format!(
-                "`mci list --gcp-project {}` shows those that do.",
-                shell_word(&self.balancer.project)
-            ))
+            let hint = match self.owned.len() {
+                0 => format!(
+                    "`mci list --gcp-project {}` shows those that do.",
+                    shell_word(&self.balancer.project)
+                ),
+                left => format!(
+                    "A create or delete did not finish, and left {}. Run it again.",
+                    counted(left, "resource")
+                ),
+            };
+            Problem::new(format!("Load balancer {} does not exist", self.balancer.name)).hint(hint)
         })
     }
 

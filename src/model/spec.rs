@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::{
@@ -151,5 +152,7 @@ pub enum Certificate {
         chain: String,
         key: Secret,
         flaw: Option<Problem>,
+        names: Vec<String>,
+        expiry: Option<Timestamp>,
     },
 }

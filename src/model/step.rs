@@ -43,13 +43,15 @@ pub struct Goal {
     pub stages: Vec<(Phase, Value)>,
     /// A value in it that only an earlier step reveals.
     pub awaits: Option<&'static str>,
+    /// Backends that a patch of this resource could turn unhealthy.
+    pub puts_at_risk: Option<HealthWatch>,
     /// What to tell the user if Google denies the write.
     pub if_denied: Option<String>,
 }
 
 impl Goal {
     pub fn new(kind: &'static Kind, link: Link, defaults: Value) -> Self {
-        Self { kind, link, defaults, stages: Vec::new(), awaits: None, if_denied: None }
+        Self { kind, link, defaults, stages: Vec::new(), awaits: None, puts_at_risk: None, if_denied: None }
     }
 
     pub fn stage(mut self, phase: Phase, fields: Value) -> Self {
@@ -160,10 +162,30 @@ pub struct FieldChange {
 
 #[derive(Clone)]
 pub enum Action {
-    Compute { link: Link, write: ComputeWrite, read_back: bool, if_denied: Option<String> },
-    Cluster { context: String, write: ClusterWrite },
-    PointDns { name: String, ip: String },
-    DeleteDns { name: String },
+    Compute {
+        link: Link,
+        write: ComputeWrite,
+        read_back: bool,
+        if_denied: Option<String>,
+    },
+    Cluster {
+        context: String,
+        write: ClusterWrite,
+    },
+    PointDns {
+        name: String,
+        ip: String,
+    },
+    DeleteDns {
+        name: String,
+    },
+    /// A patch that cannot be tried beforehand, and so is undone if the backends turn unhealthy after it.
+    RiskyPatch {
+        link: Link,
+        patch: Value,
+        undo: Value,
+        watch: HealthWatch,
+    },
     Gate(Gate),
 }
 
@@ -202,6 +224,15 @@ pub struct HealthGate {
     pub is_routed: bool,
     /// It was looked at a moment ago.
     pub is_passed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct HealthWatch {
+    pub service: Link,
+    pub target: Target,
+    pub members: Vec<Member>,
+    /// How long a failure takes to show.
+    pub duration: Duration,
 }
 
 /// How long to wait for what.

@@ -69,6 +69,7 @@ pub fn plan(spec: &Spec, mut wanted: Wanted, live: &Live, report: &mut Report) -
         settle_before_retiring(&mut steps);
     }
     name_clusters(&mut steps, spec, live);
+    wanted.outages.dedup();
     Plan { steps, outages: wanted.outages }
 }
 
@@ -91,16 +92,20 @@ fn check_ownership(wanted: &Wanted, live: &Live, report: &mut Report) {
 }
 
 /// For each resource, one that links to it and is not ours.
-fn strangers_using(live: &Live) -> BTreeMap<Link, &Link> {
+fn strangers_using(live: &Live) -> BTreeMap<Link, Link> {
     let front = [Role::HTTP_RULE, Role::HTTP_PROXY, Role::HTTPS_PROXY, Role::URL_MAP];
-    let strangers =
-        front.iter().flat_map(|role| live.all(role.collection)).filter(|(link, _)| !live.owns(link));
-    strangers
-        .flat_map(|(user, resource)| resource.references().into_iter().map(move |used| (used, user)))
-        .collect()
+    let read = front.iter().flat_map(|role| live.all(role.collection));
+    let seen =
+        read.flat_map(|(user, resource)| resource.references().into_iter().map(|used| (used, user.clone())));
+    // Others' URL maps are not read, but a backend service lists its users. A map of ours can linger there.
+    let our_map = live.link_for(Role::URL_MAP);
+    let listed = live.ours(Role::BACKEND_SERVICE).flat_map(|(used, service)| {
+        service.items("usedBy").iter().filter_map(|user| Some((used.clone(), user.link("reference")?)))
+    });
+    seen.chain(listed.filter(|(_, user)| *user != our_map)).filter(|(_, user)| !live.owns(user)).collect()
 }
 
-fn check_unused(kind: &Kind, link: &Link, strangers: &BTreeMap<Link, &Link>, report: &mut Report) {
+fn check_unused(kind: &Kind, link: &Link, strangers: &BTreeMap<Link, Link>, report: &mut Report) {
     if let Some(user) = strangers.get(link) {
         let message =
             format!("{} {link} must go, but {}/{user} uses it and is not ours", kind.noun, user.collection);

@@ -108,8 +108,17 @@ impl Writer<'_> {
         // Google's description of `firewalls.patch` requires the name, and every other kind allows it.
         patch.set("name", self.goal.link.name.as_str());
         // First, because a call would outdate its fingerprint.
-        let patch = self.step(Verb::Update, ComputeWrite::Patch(with_fingerprint(patch, live)), patched);
-        [patch].into_iter().chain(calls).collect()
+        let mut step =
+            self.step(Verb::Update, ComputeWrite::Patch(with_fingerprint(patch.clone(), live)), patched);
+        if let Some(watch) = self.goal.puts_at_risk.clone() {
+            step.action = Action::RiskyPatch {
+                link: self.goal.link.clone(),
+                undo: undoing(&patch, live),
+                patch,
+                watch,
+            };
+        }
+        [step].into_iter().chain(calls).collect()
     }
 
     fn step(&self, verb: Verb, write: ComputeWrite, changes: Vec<FieldChange>) -> Step {
@@ -131,6 +140,14 @@ fn names(fields: &Value) -> impl Iterator<Item = &str> {
 /// An empty link detaches, which these methods spell as an empty body.
 fn call(method: &'static str, field: &str, fields: &Value) -> ComputeWrite {
     ComputeWrite::Call(method, if fields[field] == "" { json!({}) } else { json!({field: fields[field]}) })
+}
+
+/// The merge patch that takes `live` back to what it was before `patch`.
+fn undoing(patch: &Value, live: &Value) -> Value {
+    match patch.as_object().filter(|_| live.is_object()) {
+        Some(fields) => fields.iter().map(|(name, value)| (name, undoing(value, &live[name]))).collect(),
+        None => live.clone(),
+    }
 }
 
 fn with_fingerprint(mut body: Value, live: &Value) -> Value {

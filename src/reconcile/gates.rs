@@ -27,7 +27,10 @@ enum Survivors {
 /// Looks at the backends that must be healthy already, so that an outage is refused before the first write.
 pub async fn preflight(plan: &mut Plan, grace: Duration, session: &Session) {
     // What is built first may be the cure.
-    if plan.writes().any(|step| step.phase == Phase::Build && matches!(step.action, Action::Compute { .. })) {
+    if plan.writes().any(|step| {
+        step.phase == Phase::Build
+            && matches!(step.action, Action::Compute { .. } | Action::RiskyPatch { .. })
+    }) {
         return;
     }
     let looks = plan.steps.iter_mut().filter_map(|step| match &mut step.action {

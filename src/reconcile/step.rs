@@ -1,13 +1,20 @@
 //! Carries out one step.
 
-use tokio::time::Instant;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until};
 
 use super::execute::{Executor, Outcome};
 use super::{Entry, State};
 use crate::cluster::{Cluster, WriteError};
+use crate::diagnose::Tally;
 use crate::gcp::{self, ErrorKind, Progress};
-use crate::model::{Action, ComputeWrite, Gate, Json, Link, Phase, Problem, Problems, Step};
+use crate::model::{
+    Action, ComputeWrite, Gate, Health, HealthWatch, Json, Link, Phase, Problem, Problems, Step,
+};
 
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 const RESUME_HINT: &str = "Remove the cause and run the same command again; it goes on from here.";
 
 impl Executor<'_> {
@@ -40,24 +47,10 @@ impl Executor<'_> {
         let google = &self.session.google;
         match &step.action {
             Action::Compute { link, write, read_back, if_denied } => {
-                let on_progress = |progress| match progress {
-                    Progress::Started { operation } => entry.started_operation(operation),
-                    Progress::Retrying { reason } => entry.saw(format!("trying again after {reason}")),
-                };
-                let warnings = match google.write(link, write, &on_progress).await {
-                    Ok(warnings) => warnings,
-                    Err(error) => return Ok(refusal(error, *read_back, if_denied.as_deref())),
-                };
-                for mut warning in warnings {
-                    self.attribute(&mut warning, step);
-                    self.session.journal.warn(warning);
-                }
-                if step.phase <= Phase::Shift {
-                    self.last_change.set(Instant::now());
-                }
-                if *read_back && !self.has_taken(link, write).await? {
-                    return Ok(Outcome::Conflict(Problem::new("another writer undid the change")));
-                }
+                return self.write(step, link, write, *read_back, if_denied.as_deref(), entry).await;
+            }
+            Action::RiskyPatch { link, patch, undo, watch } => {
+                return self.risk(step, link, [patch, undo], watch, entry).await;
             }
             Action::Cluster { context, write } => match self.cluster(context)?.write(write).await {
                 Ok(()) => {}
@@ -78,6 +71,75 @@ impl Executor<'_> {
             }
         }
         Ok(Outcome::Done)
+    }
+
+    async fn write(
+        &self,
+        step: &Step,
+        link: &Link,
+        write: &ComputeWrite,
+        read_back: bool,
+        if_denied: Option<&str>,
+        entry: &Entry<'_>,
+    ) -> Result<Outcome, Problems> {
+        let on_progress = |progress| match progress {
+            Progress::Started { operation } => entry.started_operation(operation),
+            Progress::Retrying { reason } => entry.saw(format!("trying again after {reason}")),
+        };
+        let warnings = match self.session.google.write(link, write, &on_progress).await {
+            Ok(warnings) => warnings,
+            Err(error) => return Ok(refusal(error, read_back, if_denied)),
+        };
+        for mut warning in warnings {
+            self.attribute(&mut warning, step);
+            self.session.journal.warn(warning);
+        }
+        if step.phase <= Phase::Shift {
+            self.last_change.set(Instant::now());
+        }
+        if read_back && !self.has_taken(link, write).await? {
+            return Ok(Outcome::Conflict(Problem::new("another writer undid the change")));
+        }
+        Ok(Outcome::Done)
+    }
+
+    /// Watches for at most `--settle`, and only backends that were healthy before: the patch may be the cure.
+    async fn risk(
+        &self,
+        step: &Step,
+        link: &Link,
+        patches: [&Value; 2],
+        watch: &HealthWatch,
+        entry: &Entry<'_>,
+    ) -> Result<Outcome, Problems> {
+        let look = || self.session.health_until_one_is_up(&watch.service, &watch.members);
+        let is_watched = !self.consent.allow_outage && look().await.values().any(Health::is_healthy);
+        let [patch, undo] = patches.map(|patch| ComputeWrite::Patch(patch.clone()));
+        let outcome = self.write(step, link, &patch, false, None, entry).await?;
+        if !is_watched || !matches!(outcome, Outcome::Done) {
+            return Ok(outcome);
+        }
+        entry.saw("checking that its backends stay healthy");
+        let end = Instant::now() + watch.duration.min(self.session.patience.settle);
+        loop {
+            let is_last = Instant::now() >= end;
+            let tally = Tally::of(look().await.values());
+            if !tally.is_up() && tally.total > 0 && tally.unreadable == 0 {
+                break;
+            } else if is_last {
+                return Ok(Outcome::Done);
+            }
+            sleep_until(end.min(Instant::now() + LOOK_INTERVAL)).await;
+        }
+        let harm = |end: &str| {
+            Problem::new(format!("the change turned every backend of {} unhealthy, {end}", watch.target))
+        };
+        Err(match self.session.google.write(link, &undo, &|_| {}).await {
+            Ok(_) => harm("so it was undone; requests failed meanwhile")
+                .hint("Check the path, port and type. With instance groups, the port is a node port. --allow-outage keeps the change.")
+                .into(),
+            Err(error) => Problems(vec![harm("and could NOT be undone; requests are failing"), error.into()]),
+        })
     }
 
     pub fn cluster(&self, context: &str) -> Result<&Cluster, Problem> {

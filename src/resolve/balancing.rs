@@ -88,7 +88,8 @@ fn mode_for(
             return Err(problem(message).hint("Use --backends negs, or change that backend service."));
         }
     };
-    let is_news = !live.owns(&forcing.service) || asked.is_some_and(|asked| asked != mode);
+    let is_news =
+        (!live.owns(&forcing.service) && forcing.mode != RATE) || asked.is_some_and(|asked| asked != mode);
     let note = format!(
         "Cluster {}: {group} gets {mode}, because backend service {} uses it with {}.",
         member.cluster(),

@@ -1,8 +1,10 @@
 //! The certificates that the Ingress asks for, and whether Google would take them.
 
+use jiff::Timestamp;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use x509_parser::extensions::GeneralName;
 use x509_parser::oid_registry::OID_EC_P256;
 use x509_parser::public_key::PublicKey;
 
@@ -48,7 +50,14 @@ pub fn declared(manifest: &Manifest, live: &Live, report: &mut Report) -> Vec<Ce
             let flaw = flaw(chain.expose(), key.expose()).map(|flaw| {
                 Problem::new(format!("the Secret {name}: {flaw}")).hint("Google takes a PEM chain of up to 5 certificates with its unencrypted RSA-2048 or ECDSA P-256 key.")
             });
-            certificates.push(Certificate::Uploaded { chain: chain.expose().into(), key, flaw });
+            let (names, expiry) = cover(chain.expose()).unzip();
+            certificates.push(Certificate::Uploaded {
+                chain: chain.expose().into(),
+                key,
+                flaw,
+                names: names.unwrap_or_default(),
+                expiry,
+            });
         }
     }
     certificates
@@ -63,7 +72,11 @@ pub fn secret_values<'a>(
 ) -> Option<[Secret; 2]> {
     let mut copies = Vec::new();
     for cluster in clusters {
-        let mut refuse = |message: String| report.error(Problem::new(message).in_cluster(&cluster.name));
+        let mut refuse = |message: String| {
+            report.error(
+                Problem::new(message).in_cluster(&cluster.name).hint("Every cluster needs the same Secret."),
+            )
+        };
         let Some(secret) = cluster.secrets.get(name) else {
             refuse(format!("the Secret {name} does not exist"));
             continue;
@@ -74,6 +87,22 @@ pub fn secret_values<'a>(
         }
     }
     agreed(&format!("the Secret {name}"), copies, |_| None, report)
+}
+
+/// The first certificate's names and expiry.
+fn cover(chain: &str) -> Option<(Vec<String>, Timestamp)> {
+    let leaf = CertificateDer::from_pem_slice(chain.as_bytes()).ok()?;
+    let (_, leaf) = x509_parser::parse_x509_certificate(&leaf).ok()?;
+    let names =
+        leaf.subject_alternative_name().ok()?.into_iter().flat_map(|found| &found.value.general_names);
+    let names =
+        names.filter_map(
+            |name| if let GeneralName::DNSName(name) = name { Some((*name).to_owned()) } else { None },
+        );
+    Some((
+        names.collect(),
+        Timestamp::from_second(leaf.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX),
+    ))
 }
 
 /// Why Google would refuse the pair. It never quotes either.

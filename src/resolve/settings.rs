@@ -1,6 +1,7 @@
 //! A backend's settings: from its BackendConfig, its Pods' probes, and the service that it replaces.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
@@ -11,6 +12,8 @@ use crate::model::{
     BackendConfig, BackendKind, BackendSettings, BackendSpec, HealthCheck, Iap, IapSpec, Json, Link, Live,
     Manifest, OAuthClient, ObjectName, Port, Probe, Problem, Report, Secret, Target, listed,
 };
+
+const NODE_PORTS: RangeInclusive<u16> = 30000..=32767;
 
 /// The BackendConfig that the Service port names, in the clusters or else in the file.
 pub fn backend_config<'a>(
@@ -147,6 +150,18 @@ pub fn reconcile_with_live(backend: &mut BackendSpec, kind: BackendKind, live: &
         (backend.settings.health.port).or_else(|| health_port_as_found(existing.or(same_kind)?, live));
 
     let (target, settings) = (&backend.target, &backend.settings);
+    if let Some(port) =
+        settings.health.port.filter(|port| kind == BackendKind::InstanceGroups && !NODE_PORTS.contains(port))
+    {
+        let problem = Problem::new(format!(
+            "the health check of {target} probes port {port} of each node, which is no usual node port"
+        ));
+        report.warn(
+            problem.hint(
+                "With instance groups, healthCheck.port is a node port; with --backends negs, a Pod's.",
+            ),
+        );
+    }
     let before = existing.or(replaced).unwrap_or(&Value::Null);
     let has_iap = settings.iap.as_ref().map_or(before["iap"]["enabled"] == true, |iap| *iap != IapSpec::Off);
     if has_iap && *settings.fields.get("enableCDN").unwrap_or(&before["enableCDN"]) == true {

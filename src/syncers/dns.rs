@@ -4,19 +4,22 @@ use std::collections::BTreeSet;
 
 use crate::model::{
     ADDRESS_TO_RESERVE, Action, DnsState, Live, Phase, Problem, Report, Role, Spec, Step, Task, Verb, Wanted,
+    owner_of,
 };
 
 pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) {
     let current = spec.front().and_then(|front| Some((front.dns_name.as_ref()?, &front.ip)));
     if let Some((name, ip)) = current {
-        wanted.chains.extend(report.take(point(name, ip, live)).flatten().map(|step| vec![step.into()]));
+        let step = report.take(point(name, ip, live)).flatten();
+        wanted.chains.extend(step.map(|step| vec![Task::from(step).before(&live.link_for(Role::URL_MAP))]));
+        report.warnings.extend(holder(name, ip, live));
     }
     let status = live.status().unwrap_or_default();
     let known = status.dns_names_made.iter().chain(&status.dns_name);
     for name in known.filter(|name| Some(*name) != current.map(|(name, _)| name)).collect::<BTreeSet<_>>() {
         let left = |why: &str| Problem::new(format!("the DNS name {name} is left as it is: {why}"));
         match live.dns.get(name) {
-            _ if !status.dns_names_made.contains(name) => report.warn(left("mci did not make it")),
+            _ if !status.dns_names_made.contains(name) => report.warn(left("this balancer did not make it")),
             Some(DnsState::DnsOnly { target })
                 if target.as_ref().is_none_or(|target| *target == status.ip) =>
             {
@@ -42,6 +45,17 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
     }
 }
 
+fn holder(name: &str, ip: &str, live: &Live) -> Option<Problem> {
+    let Some(DnsState::DnsOnly { target: Some(target) }) = live.dns.get(name) else { return None };
+    let (_, rule) =
+        [80, 443].into_iter().find_map(|port| live.rival_rule(target, port)).filter(|_| target != ip)?;
+    let owner = owner_of(rule)?;
+    let problem = Problem::new(format!("{name} points at load balancer {owner}, and moves here"));
+    Some(problem.hint(format!(
+        "Give {owner} --endpoints-dns \"\", or its next `create --force` takes the name back."
+    )))
+}
+
 fn point(name: &str, ip: &str, live: &Live) -> Result<Option<Step>, Problem> {
     let (verb, target) = match live.dns.get(name) {
         Some(DnsState::DnsOnly { target } | DnsState::Api { target }) if target.as_deref() == Some(ip) => {
@@ -60,7 +74,9 @@ fn point(name: &str, ip: &str, live: &Live) -> Result<Option<Step>, Problem> {
     };
     let action = Action::PointDns { name: name.into(), ip: ip.into() };
     // An undeleted name comes back with its old address; finishing that needs no --force.
-    let is_being_made = live.status().is_some_and(|status| status.dns_names_made.contains(name));
+    let is_being_made = live.status().is_some_and(|status| {
+        status.dns_names_made.contains(name) && status.dns_name.as_deref() != Some(name)
+    });
     Ok(Some(Step {
         needs_force: target.is_some() && !is_being_made,
         awaits: (ip == ADDRESS_TO_RESERVE).then_some("the address"),

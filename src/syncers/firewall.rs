@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::model::{
-    Balancer, Change, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Phase, Presence, Problem,
-    Report, Role, Spec, Wanted, shell_word,
+    Balancer, Change, Claim, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Phase, Presence,
+    Problem, Report, Role, Spec, Wanted, listed, shell_word,
 };
 
 static KIND: Kind = Kind {
@@ -30,7 +30,7 @@ struct Opening {
 
 pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) {
     if spec.skip_firewall {
-        return;
+        return tell_what_to_open(spec, live, report);
     }
     let mut rules: BTreeMap<Link, (&Link, &Value)> = BTreeMap::new();
     for (link, rule) in live.ours(Role::FIREWALL) {
@@ -60,6 +60,14 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
         }
         let link = found.map_or_else(|| new_link(&network, &mut named, live), |(link, _)| (*link).clone());
         let found = found.map(|(_, rule)| *rule);
+        if found.is_some_and(|rule| rule.texts("sourceRanges").any(|range| range == "0.0.0.0/0")) {
+            let problem = Problem::new(format!(
+                "the firewall rule {link} is open to 0.0.0.0/0, so anyone can bypass the balancer"
+            ));
+            report.warn(
+                problem.hint("mci keeps ranges that were added by hand. Remove it, unless that is meant."),
+            );
+        }
         let defaults = json!({"description": live.balancer.description(Role::FIREWALL), "direction": "INGRESS", "network": network});
         let mut goal = Goal::new(&KIND, link, defaults);
         if opening.is_bounded() {
@@ -78,6 +86,27 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
         wanted.goals.push(goal);
     }
     wanted.pruned.push(&KIND);
+}
+
+/// Only when it is more than the attached clusters needed.
+fn tell_what_to_open(spec: &Spec, live: &Live, report: &mut Report) {
+    let attached: Vec<Claim> = live.members().into_iter().filter_map(|member| member.claim).collect();
+    let open: BTreeSet<(&str, u16)> = attached
+        .iter()
+        .flat_map(|claim| claim.ports.iter().map(|port| (claim.tag.as_str(), *port)))
+        .collect();
+    let mut claims = spec.members().filter_map(|member| member.claim.as_ref());
+    if claims.all(|claim| claim.ports.iter().all(|port| open.contains(&(claim.tag.as_str(), *port)))) {
+        return;
+    }
+    for (network, Opening { tags, ports }) in needed(spec, &mut Report::default()) {
+        report.note(format!(
+            "Your firewall must let {} reach TCP {} on network {network}, on the VMs tagged {}.",
+            GOOGLE_RANGES.join(" and "),
+            listed(ports),
+            listed(tags)
+        ));
+    }
 }
 
 /// A removal only narrows the rules that exist; it opens nothing.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::model::{
-    BackendSpec, Goal, HealthCheck, Json, Kind, Link, Live, Phase, Problem, Protocol, Report, Role, Spec,
-    Wanted, listed, shell_word,
+    BackendSpec, Goal, HealthCheck, HealthWatch, Json, Kind, Link, Live, Member, Phase, Problem, Protocol,
+    Report, Role, Spec, Wanted, listed, shell_word,
 };
 
 pub static KIND: Kind = Kind::new(Role::HEALTH_CHECK.collection, "health check", &[]);
@@ -17,7 +17,7 @@ const KUBEMCI_TIMINGS: [u64; 4] = [60, 60, 1, 10];
 const SLOW_TO_NOTICE: Duration = Duration::from_secs(5 * 60);
 
 pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) {
-    let mut slow = Vec::new();
+    let (mut slow, routed) = (Vec::new(), live.routed_services());
     for backend in &spec.backends {
         let Some(link) = &backend.health_check else { continue };
         let found = live.get(link).filter(|_| live.get(&backend.service).is_some());
@@ -38,9 +38,23 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
         }
         let defaults =
             json!({"description": live.balancer.target_description(Role::HEALTH_CHECK, &backend.target)});
-        wanted.goals.push(Goal::new(&KIND, link.clone(), defaults).stage(Phase::Build, fields));
+        let mut goal = Goal::new(&KIND, link.clone(), defaults).stage(Phase::Build, fields);
+        let asks_anew = found.is_some_and(|found| {
+            HealthCheck(found).block() != HealthCheck(&result).block() || found["type"] != result["type"]
+        });
+        goal.puts_at_risk = (asks_anew && live.is_serving && routed.contains(&backend.service))
+            .then(|| watch(backend, &result, live));
+        wanted.goals.push(goal);
     }
     warn_of_slow(&slow, live, report);
+}
+
+fn watch(backend: &BackendSpec, check: &Value, live: &Live) -> HealthWatch {
+    let mut members = live.get(&backend.service).map(Member::all_of).unwrap_or_default();
+    members.retain(Member::has_capacity);
+    // Twice over, as the probers first have to learn of the change.
+    let duration = HealthCheck(check).time_to_notice().saturating_mul(2);
+    HealthWatch { service: backend.service.clone(), target: backend.target.clone(), members, duration }
 }
 
 /// For a check that no backend service uses yet. It takes after that of the service being replaced.

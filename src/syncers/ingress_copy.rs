@@ -1,6 +1,6 @@
 //! The copy of the Ingress in each cluster, for `kubectl get ingress` and external-dns. GKE's controller ignores it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -87,13 +87,16 @@ pub fn updates(
     let mut steps = match found {
         None => vec![step(Phase::Build, Verb::Create, "Ingress", put)],
         Some(found) => {
-            let parts = ["/spec", "/metadata/labels", "/metadata/annotations"]
-                .map(|part| (part, found.pointer(part), object.pointer(part)));
-            let changed = parts.into_iter().filter(|(_, from, to)| from != to);
-            let update =
-                changed.fold(step(Phase::Record, Verb::Update, "Ingress", put), |step, (part, from, to)| {
-                    step.changing(&part.trim_start_matches('/').replace('/', "."), from.cloned(), to.cloned())
-                });
+            let (from, to) = (parts(found), parts(&object));
+            let changed = from
+                .keys()
+                .chain(to.keys())
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .filter(|part| from.get(*part) != to.get(*part));
+            let update = changed.fold(step(Phase::Record, Verb::Update, "Ingress", put), |step, part| {
+                step.changing(part, from.get(part).cloned(), to.get(part).cloned())
+            });
             Vec::from_iter(Some(update).filter(|update| !update.changes.is_empty()))
         }
     };
@@ -129,6 +132,31 @@ pub fn deletions(spec: &Spec, cluster: &ClusterFacts, presence: &Presence, live:
         Step::in_cluster(Phase::Record, Verb::Delete, format!("Ingress {name}"), &cluster.name, write)
     };
     doomed.filter(|(_, found)| found["metadata"]["deletionTimestamp"].is_null()).map(step).collect()
+}
+
+/// What we manage in a copy, in pieces small enough to show.
+fn parts(ingress: &Value) -> BTreeMap<String, Value> {
+    let mut parts = BTreeMap::new();
+    for (prefix, holder) in [
+        ("label", &ingress["metadata"]["labels"]),
+        ("annotation", &ingress["metadata"]["annotations"]),
+        ("spec", &ingress["spec"]),
+    ] {
+        let fields = holder.as_object().into_iter().flatten();
+        parts.extend(fields.map(|(name, value)| (format!("{prefix} {name}"), value.clone())));
+    }
+    parts.remove("spec rules");
+    for rule in ingress["spec"].items("rules") {
+        for path in rule["http"].items("paths") {
+            let name = format!("rule {}{} ({})", rule.text("host"), path.text("path"), path.text("pathType"));
+            let service = &path["backend"]["service"];
+            let port = service["port"]["name"]
+                .as_str()
+                .map_or_else(|| service["port"]["number"].to_string(), Into::into);
+            parts.insert(name, format!("{}:{port}", service.text("name")).into());
+        }
+    }
+    parts
 }
 
 fn annotation<'a>(ingress: &'a Value, key: &str) -> &'a str {

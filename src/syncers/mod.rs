@@ -2,6 +2,7 @@
 
 mod address;
 mod backend_service;
+mod cover;
 mod dns;
 mod firewall;
 mod forwarding_rule;
@@ -11,6 +12,7 @@ mod ingress_copy;
 mod instance_group;
 mod neg_annotation;
 mod presence;
+mod protection;
 mod routes;
 mod ssl_cert;
 mod status;
@@ -34,8 +36,9 @@ pub fn wanted(spec: &Spec, live: &Live, report: &mut Report) -> Wanted {
     if matches!(spec.extent, Extent::Clusters) {
         return wanted;
     }
-    if let Some(front) = spec.front() {
-        let certificates = ssl_cert::want(front, live, &mut wanted, report);
+    if let Some((front, ingress)) = spec.front().zip(spec.ingress.as_ref()) {
+        protection::check(spec, live, report);
+        let certificates = ssl_cert::want(front, ingress, live, &mut wanted, report);
         target_proxy::want(front, &certificates, live, &mut wanted, report);
         forwarding_rule::want(front, live, &mut wanted);
         address::want(front, live, &mut wanted);

@@ -51,10 +51,6 @@ fn matchers_by_host(map: &Value) -> BTreeMap<&str, &Value> {
 /// The services that `routing` gives a route which `map` does not.
 pub fn gaining_requests(routing: &Routing, map: &Value) -> BTreeSet<Link> {
     let found = meaning(map);
-    let by_path = routing
-        .hosts
-        .iter()
-        .flat_map(|(host, paths)| paths.iter().map(move |(path, to)| (route_name(host, path), to)));
     let is_new = |(name, to): &(String, &Link)| {
         found.get(name).and_then(Value::as_str).and_then(Link::parse).as_ref() != Some(to)
     };
@@ -62,8 +58,26 @@ pub fn gaining_requests(routing: &Routing, map: &Value) -> BTreeSet<Link> {
     let keeps_default = !is_new(&(DEFAULT_ROUTE.to_owned(), &routing.default));
     let only_spelled_out =
         |(name, to): &(String, &Link)| keeps_default && **to == routing.default && !found.contains_key(name);
-    let routes = by_path.chain([(DEFAULT_ROUTE.to_owned(), &routing.default)]);
-    routes.filter(|route| is_new(route) && !only_spelled_out(route)).map(|(_, to)| to.clone()).collect()
+    named(routing)
+        .filter(|route| is_new(route) && !only_spelled_out(route))
+        .map(|(_, to)| to.clone())
+        .collect()
+}
+
+/// For each route that both have, the old service and the new, if they differ.
+pub fn moves(routing: &Routing, map: &Value) -> BTreeSet<(Link, Link)> {
+    let found = meaning(map);
+    let pairs =
+        named(routing).filter_map(|(name, to)| Some((Link::parse(found.get(&name)?.as_str()?)?, to.clone())));
+    pairs.filter(|(from, to)| from != to).collect()
+}
+
+fn named(routing: &Routing) -> impl Iterator<Item = (String, &Link)> {
+    let by_path = routing
+        .hosts
+        .iter()
+        .flat_map(|(host, paths)| paths.iter().map(move |(path, to)| (route_name(host, path), to)));
+    by_path.chain([(DEFAULT_ROUTE.to_owned(), &routing.default)])
 }
 
 /// The map's routing fields. Rewrites and header actions that were added to `found` by hand stay with their routes.

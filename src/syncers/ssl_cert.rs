@@ -1,12 +1,13 @@
 //! Certificates. They cannot change, so a name holds a hash of the content, and rotation is insert, repoint, prune.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::cover;
 use crate::model::{
-    Certificate, Change, Compare, Field, Front, Goal, Json, Kind, Link, Live, Phase, Problem, Report, Role,
-    Wanted, is_certificate_usable, listed,
+    Certificate, Change, Compare, Field, Front, Goal, Ingress, Json, Kind, Link, Live, Phase, Problem,
+    Report, Role, Wanted, is_certificate_usable, listed,
 };
 
 pub static KIND: Kind = Kind::new(
@@ -29,9 +30,16 @@ pub struct Attached {
     pub is_handover: bool,
 }
 
-pub fn want(front: &Front, live: &Live, wanted: &mut Wanted, report: &mut Report) -> Attached {
+pub fn want(
+    front: &Front,
+    ingress: &Ingress,
+    live: &Live,
+    wanted: &mut Wanted,
+    report: &mut Report,
+) -> Attached {
     let mut declared: Vec<Link> = Vec::new();
     let mut pending = Vec::new();
+    let mut to_be_made = BTreeMap::new();
     for certificate in &front.certificates {
         let (link, body) = locate(certificate, live, report);
         if declared.contains(&link) {
@@ -43,6 +51,7 @@ pub fn want(front: &Front, live: &Live, wanted: &mut Wanted, report: &mut Report
             pending.push(link.clone());
         }
         if found.is_none() && !body.is_null() {
+            to_be_made.insert(link.clone(), foreseen(certificate));
             wanted.goals.push(Goal::new(&KIND, link.clone(), body).stage(Phase::Build, json!({})));
         }
         declared.push(link);
@@ -71,6 +80,8 @@ pub fn want(front: &Front, live: &Live, wanted: &mut Wanted, report: &mut Report
         );
         report.error(Problem::new(message).hint("Put several names in one certificate."));
     }
+    let after: Vec<_> = links.iter().map(|link| live.get(link).or(to_be_made.get(link))).collect();
+    cover::check(ingress, &after, live, wanted, report);
     let kept = links.iter().filter(|link| live.owns(link));
     wanted.goals.extend(kept.map(|link| Goal::new(&KIND, link.clone(), Value::Null)));
     Attached { links, is_usable, is_handover }
@@ -92,6 +103,16 @@ fn locate(certificate: &Certificate, live: &Live, report: &mut Report) -> (Link,
     }
     body.set("description", live.balancer.description(Role::CERTIFICATE));
     (live.balancer.hashed_link(Role::CERTIFICATE, &identity), body)
+}
+
+/// What Compute will say of a new certificate's cover.
+fn foreseen(certificate: &Certificate) -> Value {
+    match certificate {
+        Certificate::Uploaded { names, expiry, .. } => {
+            json!({"subjectAlternativeNames": names, "expireTime": expiry.map(|time| time.to_string())})
+        }
+        _ => json!({"type": "MANAGED"}),
+    }
 }
 
 fn content(certificate: &Value) -> String {

@@ -17,7 +17,10 @@ pub fn at_end(spec: &Spec, live: &Live) -> String {
 /// What it must say meanwhile, if a crash could otherwise lose track of a DNS name that we made.
 pub fn in_progress(spec: &Spec, live: &Live) -> Option<String> {
     let finished = finished(spec, live);
-    let Some(found) = live.status() else { return Some(finished.to_description()) };
+    // The name counts as in use only once it points here.
+    let Some(found) = live.status() else {
+        return Some(Status { dns_name: None, ..finished }.to_description());
+    };
     let is_needed = found.dns_names_made != finished.dns_names_made
         || (!live.is_serving && !found.dns_names_made.is_empty());
     is_needed.then(|| {

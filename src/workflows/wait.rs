@@ -52,7 +52,11 @@ pub async fn wait_until_serving(session: &Session, deadline: Instant) -> Result<
     let expiry =
         Problem::new(format!("the balancer is in place, but time ran out while waiting for: {last_seen}"));
     Err(Problems(
-        [vec![expiry.hint("--timeout sets how long to wait.")], broken_links(session).await].concat(),
+        [
+            vec![expiry.hint("--health-timeout and --timeout set how long to wait; the shorter wins.")],
+            broken_links(session).await,
+        ]
+        .concat(),
     ))
 }
 

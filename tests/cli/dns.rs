@@ -50,8 +50,19 @@ fn a_name_that_someone_else_made_moves_only_with_force_and_is_never_deleted() {
     world.sandbox.add_endpoints_service(NAME, "198.51.100.1", &[]);
     world.refused(&create()).prints(&["target: 198.51.100.1 -> "]);
     world.converge(&format!("{} --force", create()));
-    world.ok("delete app").says(&["is left as it is: mci did not make it"]);
+    world.ok("delete app").says(&["is left as it is: this balancer did not make it"]);
     assert!(world.sandbox.resolve(NAME).is_some_and(|ip| ip != "198.51.100.1"));
+}
+
+#[test]
+fn a_name_moves_between_balancers_only_with_force() {
+    let world = World::new();
+    world.converge(&create());
+    world
+        .converge(&format!("{} --force", create().replace("create app", "create twin")))
+        .says(&["points at load balancer app"]);
+    world.refused(CREATE).says(&["points at load balancer twin", "needs --force"]);
+    world.converge(&format!("{CREATE} --endpoints-dns=")).says(&["it points elsewhere now"]);
 }
 
 #[test]

@@ -180,6 +180,15 @@ fn a_strangers_resource_under_our_name_is_never_touched() {
     world.sandbox.seed("targetHttpProxies", json!({"name": "by-hand", "urlMap": ours})).unwrap();
     world.refused("delete app").says(&["targetHttpProxies/by-hand uses it and is not ours"]);
     world.sandbox.remove("targetHttpProxies/by-hand").unwrap();
+    world
+        .sandbox
+        .seed(
+            "urlMaps",
+            json!({"name": "theirs", "defaultService": world.only("backendServices")["selfLink"]}),
+        )
+        .unwrap();
+    world.refused("delete app").says(&["urlMaps/theirs uses it and is not ours"]);
+    world.sandbox.remove("urlMaps/theirs").unwrap();
     world.ok("delete app -k kubeconfig");
     world.assert_clean();
     assert_eq!(world.sandbox.get("urlMaps/mci1-um--app"), Some(stranger));

@@ -58,6 +58,9 @@ fn a_redirect_and_an_ssl_policy_come_and_go_with_no_failed_request() {
     );
     assert_eq!(world.only("targetHttpsProxies")["sslPolicy"], policy);
 
+    world.write_ingress(&ingress("web", &[]));
+    world.refused(UPDATE).says(&["port 443 closes", "--allow-outage"]);
+    world.write_ingress(&file);
     world.apply(&frontend_config(json!({"sslPolicy": ""})));
     world.converge(UPDATE);
     assert_eq!(world.serving(&http("/")), ["eu", "us"]);

@@ -56,7 +56,9 @@ fn without_permission_the_administrator_gets_the_command_and_nothing_is_attached
         });
         world.sandbox.seed("projects/host-project/global/firewalls", rule).unwrap();
         world.sandbox.clear_log();
-        world.converge(&format!("{CREATE} --skip-firewall"));
+        world
+            .converge(&format!("{CREATE} --skip-firewall"))
+            .says(&["reach TCP 80 on network shared, on the VMs tagged gke-eu-1a2b-node"]);
         assert_eq!(world.serving(&http("/")), ["eu"]);
         assert!(!world.sandbox.requests().iter().any(|request| request.path.contains("firewalls")));
     }

@@ -1,10 +1,11 @@
 //! Changes to a balancer that serves: make before break.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use mci::sandbox::{Port, Service};
+use mci::sandbox::{KeyPair, Port, Service};
 use serde_json::json;
 
+use crate::backend_configs::{backend_config, configured};
 use crate::world::{CREATE, HOST, UPDATE, World, http, https, ingress};
 
 fn serving_two_paths() -> World {
@@ -105,9 +106,68 @@ fn a_secret_is_rotated_with_no_failed_request_and_no_orphan() {
 
     world.sandbox.watch([http("/")]);
     world.write_ingress(&ingress("web", &[]));
-    world.converge(UPDATE);
+    world.converge(UPDATE).says(&["port 443 closes"]);
     assert!(["sslCertificates", "targetHttpsProxies"].iter().all(|kind| world.created(kind).is_empty()));
     world.assert_no_failed_request();
+}
+
+#[test]
+fn a_certificate_that_is_expired_or_for_another_host_is_an_outage() {
+    let world = World::new();
+    world.add_tls_secret("tls", "*.example.com");
+    let mut file = ingress("web", &[("/", "web")]);
+    file["spec"]["tls"] = json!([{"secretName": "tls"}]);
+    world.write_ingress(&file);
+    world.converge(CREATE);
+
+    world.add_tls_secret("tls", "shop.example.org");
+    world
+        .refused(UPDATE)
+        .says(&[&format!("no valid certificate would be left for {HOST}"), "--allow-outage"]);
+    let expired = KeyPair::expiring(&[HOST], SystemTime::now() - Duration::from_secs(3600)).unwrap();
+    for cluster in world.clusters() {
+        world.sandbox.add_tls_secret(cluster, "default", "tls", &expired).unwrap();
+    }
+    world.refused(UPDATE).says(&["expired at", "no valid certificate would be left"]);
+    world.add_tls_secret("tls", HOST);
+    world.converge(UPDATE).says(&["no certificate will cover *.example.com any more"]);
+}
+
+#[test]
+fn a_health_check_change_that_fails_every_backend_is_undone() {
+    let world = World::new();
+    world.deploy(&Service::new("web").probe("/ready"));
+    world.converge(CREATE);
+    let before = world.only("healthChecks")["httpHealthCheck"].clone();
+    world.deploy(&configured("web").probe("/ready"));
+    for wrong in [json!({"requestPath": "/redy"}), json!({"port": 8080, "type": "HTTPS"})] {
+        world.apply(&backend_config("web", json!({"healthCheck": wrong})));
+        world
+            .run(&format!("{UPDATE} --settle 2s"))
+            .exits(1)
+            .says(&["turned every backend of default/web:80 unhealthy, so it was undone"]);
+        world.settle();
+        assert_eq!(world.only("healthChecks")["httpHealthCheck"], before);
+        assert_eq!(world.serving(&http("/")), ["eu", "us"]);
+    }
+    world.converge(&format!("{UPDATE} --allow-outage")).says(&["no usual node port"]);
+    world.run("doctor app -k kubeconfig").exits(1).prints(&["fails on its fixed port 8080"]);
+}
+
+#[test]
+fn protection_is_not_left_behind_unnoticed() {
+    let world = serving_two_paths();
+    let policy =
+        world.sandbox.seed("securityPolicies", json!({"name": "armor"})).unwrap()["selfLink"].clone();
+    let api = format!("backendServices/{}", world.created("backendServices")[0]);
+    world.sandbox.edit(&api, |service| service["securityPolicy"] = policy).unwrap();
+    world.deploy(&Service::new("api").port(Port::new(80).name("old")).port(Port::new(8000).name("new")));
+    world.write_ingress(&ingress("web", &[("/api", "api:8000")]));
+    world.refused(UPDATE).says(&["to default/api:8000, which lacks the Cloud Armor policy armor"]);
+    world.write_ingress(&ingress("web", &[("/api", "next")]));
+    world
+        .converge(UPDATE)
+        .says(&["Warning: requests would move from mci1-be-api-", "lacks the Cloud Armor policy armor"]);
 }
 
 #[test]
@@ -146,7 +206,10 @@ fn settings_made_by_hand_survive() {
             map["pathMatchers"][0]["pathRules"][0]["routeAction"] = rewrite.clone()
         })
         .unwrap();
-    world.assert_empty_plan(CREATE);
+    let open =
+        |rule: &mut serde_json::Value| rule["sourceRanges"].as_array_mut().unwrap().push("0.0.0.0/0".into());
+    world.sandbox.edit("firewalls/mci1-fr--app", open).unwrap();
+    world.converge(CREATE).says(&["is open to 0.0.0.0/0"]);
 
     world.sandbox.add_zone("eu", "europe-west1-c").unwrap();
     world.write_ingress(&ingress("web", &[("/api", "api"), ("/next", "next")]));

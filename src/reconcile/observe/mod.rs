@@ -6,6 +6,7 @@ mod resources;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::reader::{BACK, FRONT, Reader, file_firewalls, file_listings, file_readings, file_uses, only_if};
@@ -42,6 +43,7 @@ pub async fn observe(
         _ => observer.everything(report).await,
     };
     entry.end(State::Done);
+    observer.live.read_at = Timestamp::now();
     is_read.map(|()| observer.live)
 }
 

@@ -1,0 +1,78 @@
+//! Which hosts the certificates cover, and what a change of certificates would take away.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::model::{Ingress, Json, Live, Problem, Report, Role, Wanted, is_certificate_usable, listed};
+
+/// `after` are the proxy's certificates to be, as Compute would show them; `None` stands for one that is unreadable.
+pub fn check(
+    ingress: &Ingress,
+    after: &[Option<&Value>],
+    live: &Live,
+    wanted: &mut Wanted,
+    report: &mut Report,
+) {
+    let attached = live.attached_certificates();
+    let mut before: Vec<&Value> = attached.iter().filter_map(|link| live.get(link)).collect();
+    before.retain(|certificate| live.is_serving && is_valid(certificate, live.read_at));
+    let Some(mut after) = after.iter().copied().collect::<Option<Vec<&Value>>>() else { return };
+    if after.is_empty() {
+        return closing(!before.is_empty(), live, wanted, report);
+    }
+    for certificate in after.iter().filter(|certificate| has_expired(certificate, live.read_at)) {
+        let (names, time) = (listed(names(&[certificate])), certificate.text("expireTime"));
+        report.warn(Problem::new(format!("the certificate for {names} expired at {time}")).hint("Renew it."));
+    }
+    after.retain(|certificate| is_valid(certificate, live.read_at));
+
+    let (covered, to_be_covered) = (names(&before), names(&after));
+    let rules = ingress.routes.iter().filter_map(|route| route.host.as_ref());
+    let hosts: BTreeSet<&String> = rules.chain(ingress.tls.iter().flat_map(|tls| &tls.hosts)).collect();
+    let lost: Vec<_> =
+        hosts.into_iter().filter(|host| covers(&covered, host) && !covers(&to_be_covered, host)).collect();
+    let dropped: Vec<_> = covered.iter().filter(|name| !covers(&to_be_covered, name)).collect();
+    if !lost.is_empty() || (after.is_empty() && !before.is_empty()) {
+        let what = if lost.is_empty() { "any host".into() } else { listed(lost) };
+        let problem = Problem::new(format!("no valid certificate would be left for {what}"));
+        wanted.outages.push(problem.hint("Check the new certificate's names and expiry."));
+    } else if !dropped.is_empty() {
+        report.warn(Problem::new(format!("no certificate will cover {} any more", listed(dropped))));
+    }
+}
+
+/// Browsers remember a redirect, so after one they would find nothing.
+fn closing(serves_https: bool, live: &Live, wanted: &mut Wanted, report: &mut Report) {
+    let problem = Problem::new("the Ingress names no certificate, so port 443 closes");
+    let map = live.our(Role::HTTP_PROXY).and_then(|(_, proxy)| proxy.link("urlMap"));
+    if serves_https && map.is_some_and(|map| !Role::URL_MAP.is_played_by(&map)) {
+        wanted
+            .outages
+            .push(problem.hint("Clients have been redirected to HTTPS, and will keep going there."));
+    } else if serves_https {
+        report.warn(problem);
+    }
+}
+
+fn has_expired(certificate: &Value, now: Timestamp) -> bool {
+    certificate.text("expireTime").parse().is_ok_and(|expiry: Timestamp| expiry < now)
+}
+
+fn is_valid(certificate: &Value, now: Timestamp) -> bool {
+    is_certificate_usable(certificate) && !has_expired(certificate, now)
+}
+
+fn names(certificates: &[&Value]) -> BTreeSet<String> {
+    let all = certificates
+        .iter()
+        .flat_map(|found| found.texts("subjectAlternativeNames").chain(found["managed"].texts("domains")));
+    all.map(|name| name.trim_end_matches('.').to_lowercase()).collect()
+}
+
+/// A wildcard stands for one label.
+fn covers(names: &BTreeSet<String>, host: &str) -> bool {
+    names.contains(host)
+        || host.split_once('.').is_some_and(|(_, parent)| names.contains(&format!("*.{parent}")))
+}
