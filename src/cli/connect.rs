@@ -73,6 +73,7 @@ impl Context {
             clusters: Vec::new(),
             journal: self.journal.clone(),
             patience,
+            last_moment: None,
             skip_firewall,
         })
     }

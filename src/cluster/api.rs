@@ -277,11 +277,12 @@ fn request(
 
 /// One attempt. The error is why no whole answer came.
 async fn exchange(client: &Client, request: Request<Body>) -> Result<Answer, String> {
+    let is_write = request.method() != Method::GET;
     let (head, body) = within(ANSWER_DEADLINE, client.send(request)).await?.into_parts();
     let retry_after = head.headers.get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
     let body: Vec<u8> = within(BODY_DEADLINE, body.collect_bytes()).await?.into();
-    // Something on the way answered, so a write has not succeeded.
-    if head.status.is_success() && !body.trim_ascii_start().starts_with(b"{") {
+    // Something on the way answered. A read finds that out as it parses; a write must not pass for done.
+    if is_write && head.status.is_success() && !body.trim_ascii_start().starts_with(b"{") {
         return Err(format!("the answer, {}, is not JSON", head.status));
     }
     Ok(Answer { status: head.status, retry_after: retry_after.map(Duration::from_secs), body })

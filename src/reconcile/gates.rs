@@ -119,6 +119,7 @@ impl Executor<'_> {
         let Session { patience, journal, .. } = self.session;
         let grace = patience.settle.max(SHORTEST_GRACE).min(patience.gate);
         let (began, mut backoff, mut first_healthy) = (Instant::now(), Backoff::default(), None);
+        let deadline = (began + patience.gate).min(self.session.last_moment.unwrap_or(began + patience.gate));
         loop {
             let readings = self.session.health_of(&gate.service, &gate.members).await;
             let clusters = tally_by_cluster(&gate.members, &readings);
@@ -154,8 +155,8 @@ impl Executor<'_> {
             {
                 return Err(problem.into());
             }
-            if began.elapsed() >= patience.gate && !clusters.values().any(Tally::is_up) {
-                let waited = short_duration(patience.gate);
+            if Instant::now() >= deadline && !clusters.values().any(Tally::is_up) {
+                let waited = short_duration(Duration::from_secs((deadline - began).as_secs()));
                 let message = format!(
                     "{} did not turn healthy within {waited} ({seen}), so no traffic was moved to it",
                     gate.target
@@ -163,7 +164,8 @@ impl Executor<'_> {
                 let hint = "--health-timeout waits longer, and --allow-outage moves the traffic anyway.";
                 return Err(Problem::new(message).code(NOT_HEALTHY).hint(hint).into());
             }
-            sleep(backoff.next_pause()).await;
+            let next = Instant::now() + backoff.next_pause();
+            sleep_until(if Instant::now() < deadline { next.min(deadline) } else { next }).await;
         }
     }
 

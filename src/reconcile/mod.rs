@@ -38,6 +38,8 @@ pub struct Session {
     pub clusters: Vec<Cluster>,
     pub journal: Journal,
     pub patience: Patience,
+    /// When to stop waiting for new backends, so that there is time left to find out why.
+    pub last_moment: Option<Instant>,
     pub skip_firewall: bool,
 }
 

@@ -65,7 +65,7 @@ fn no_route_moves_to_a_backend_that_is_not_healthy() {
         .run(&format!("{UPDATE} --health-timeout 1s"))
         .exits(1)
         .says(&["default/next:80 did not turn healthy within 1s", "eu: 0/2 healthy"]);
-    world.run(&format!("{UPDATE} --wait --timeout 6s")).exits(1).says(&[
+    world.run(&format!("{UPDATE} --wait --timeout 10s")).exits(1).says(&[
         "NOT_HEALTHY",
         "cluster us: health check: ",
         "do not answer 200",

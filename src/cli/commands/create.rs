@@ -93,10 +93,7 @@ impl Create {
         let margin =
             context.globals.timeout.map_or(Duration::ZERO, |timeout| TIME_TO_DIAGNOSE.min(timeout / 4));
         let last_moment = context.deadline.map(|deadline| deadline - margin).filter(|_| self.wait);
-        if let Some(left) = last_moment.map(|moment| Duration::from_secs((moment - Instant::now()).as_secs()))
-        {
-            session.patience.gate = session.patience.gate.min(left);
-        }
+        session.last_moment = last_moment;
         let consent = self.writing.consent(self.force.force, HEALTH_GRACE.min(session.patience.gate));
         let mut applied = match context.apply(&session, &intent, consent, self.writing.dry_run).await {
             Err(mut reply) if reply.errors.iter().any(|error| error.code.as_deref() == Some(NOT_HEALTHY)) => {

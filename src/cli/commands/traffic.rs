@@ -64,6 +64,7 @@ impl Traffic {
                 (sample, since) = (Sample { capacities, ..Sample::default() }, Instant::now());
             }
             let is_new = self.samples.last().is_none_or(|last| last.capacities != sample.capacities);
+            let is_sampled = is_new && since.elapsed() > LAG;
             for _ in 0..REQUESTS_A_TICK {
                 let landing = match sandbox.trace(&request, fastrand::u64(..)) {
                     Ok(Answer::Served(landing)) => Ok(landing.cluster),
@@ -71,7 +72,7 @@ impl Traffic {
                     Err(failure) => Err(failure.0),
                 };
                 self.total.add(&landing);
-                if is_new && since.elapsed() > LAG {
+                if is_sampled {
                     sample.count.add(&landing);
                 }
             }
