@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
-use tokio::time::sleep;
+use tokio::time::timeout;
 
 use super::Session;
 use crate::model::{Health, HealthReadings, Link, Live, Member, Role};
@@ -59,28 +59,26 @@ impl Session {
         join_all(readings).await.into_iter().collect()
     }
 
-    /// Stops at the first healthy member. The others are asked only if the first is unhealthy or slow.
+    /// Stops at the first healthy member. One that is not healthy has all the others asked. Silence only doubles
+    /// the questions, as it may just mean that Google is slow or that many services are asking.
     pub async fn health_until_one_is_up(&self, service: &Link, members: &[Member]) -> BTreeMap<Link, Health> {
         let mut untried = members.iter().map(|member| self.health_of_group(service, &member.group));
         let mut asked: FuturesUnordered<_> = untried.next().into_iter().collect();
         let mut readings = BTreeMap::new();
-        let mut answer = tokio::select! {
-            answer = asked.next() => answer,
-            () = sleep(HEAD_START) => None,
-        };
         loop {
-            if let Some((group, health)) = answer {
-                let is_up = health.is_healthy();
-                readings.insert(group, health);
-                if is_up {
-                    return readings;
+            let more = match timeout(HEAD_START, asked.next()).await {
+                Err(_) => asked.len(),
+                Ok(None) => return readings,
+                Ok(Some((group, health))) => {
+                    let is_up = health.is_healthy();
+                    readings.insert(group, health);
+                    if is_up {
+                        return readings;
+                    }
+                    members.len()
                 }
-            }
-            asked.extend(&mut untried);
-            answer = asked.next().await;
-            if answer.is_none() {
-                return readings;
-            }
+            };
+            asked.extend(untried.by_ref().take(more));
         }
     }
 }

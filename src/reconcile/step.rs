@@ -1,5 +1,6 @@
 //! Carries out one step.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -152,7 +153,10 @@ impl Executor<'_> {
         let ComputeWrite::Call(_, body) = write else { return Ok(true) };
         let Some(found) = self.session.google.get(link).await? else { return Ok(false) };
         let mut fields = body.as_object().into_iter().flatten().map(|(field, _)| field);
-        Ok(fields.all(|field| body.items(field).iter().all(|item| found.items(field).contains(item))))
+        Ok(fields.all(|field| {
+            let present: HashSet<_> = found.items(field).iter().collect();
+            body.items(field).iter().all(|item| present.contains(item))
+        }))
     }
 
     /// Names the step's resource, and the cluster of any group that Google's message names.

@@ -24,13 +24,17 @@ pub fn choose(
     for backend in backends {
         let rate_here = rate_among(&backend.members).or(usual_rate);
         for member in backend.members.iter_mut().filter(|member| is_chosen(member)) {
+            let needs_mode = member.mode.is_empty() || asked.mode.is_some_and(|mode| mode != member.mode);
+            if !needs_mode && asked.max_rate.is_none() {
+                continue;
+            }
             let is_alone = services_wanting.get(&member.group) == Some(&1);
             let others: Vec<&GroupUse> = live
                 .uses_of(&member.group)
                 .iter()
                 .filter(|other| !is_alone || other.service != backend.service)
                 .collect();
-            if member.mode.is_empty() || asked.mode.is_some_and(|mode| mode != member.mode) {
+            if needs_mode {
                 let mode =
                     report.take(mode_for(member, &others, asked.mode, live)).map_or(RATE, |(mode, why)| {
                         why.into_iter().for_each(|note| report.note(note));

@@ -1,5 +1,7 @@
 //! Clusters join or leave, and all else stays as found.
 
+use std::collections::BTreeSet;
+
 use super::backends::{kind_of, natural_kind};
 use super::members::{self, Exposure};
 use super::sites::{self, Site};
@@ -138,7 +140,12 @@ pub fn remove(leaving: &Leaving, live: &Live, report: &mut Report) -> Spec {
             "This will remove the ingress from all clusters. Use `mci delete` to delete the load balancer, or --force to keep it with no clusters",
         ));
     }
-    spec.cluster_names.retain(|name| !chosen.names.contains(name));
+    // A run that died after detaching a cluster has left its name, which an alias no longer leads to.
+    let staying: Option<BTreeSet<String>> =
+        spec.members().map(|member| Some(member.claim.as_ref()?.cluster.clone())).collect();
+    spec.cluster_names.retain(|name| {
+        !chosen.names.contains(name) && staying.as_ref().is_none_or(|staying| staying.contains(name))
+    });
     spec.presence = chosen.contexts.into_iter().map(|context| (context, Presence::Leaving)).collect();
     spec.ingress_name = leaving.ingress.clone().or(spec.ingress_name);
     spec.leaving_tags = chosen.tags;

@@ -60,11 +60,10 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
 }
 
 fn with_ports(found: &[Value], needs: &Needs) -> Vec<Value> {
+    let present: BTreeSet<_> = found.iter().map(|entry| (entry.text("name"), entry.port("port"))).collect();
     let missing: BTreeMap<&str, u16> = (needs.ports.iter())
         .filter_map(|(name, port)| Some((name.as_str(), (*port)?)))
-        .filter(|(name, port)| {
-            !found.iter().any(|entry| entry.text("name") == *name && entry.port("port") == Some(*port))
-        })
+        .filter(|(name, port)| !present.contains(&(*name, Some(*port))))
         .collect();
     let kept = found.iter().filter(|entry| !missing.contains_key(entry.text("name"))).cloned();
     kept.chain(missing.iter().map(|(name, port)| json!({"name": name, "port": port}))).collect()

@@ -1,5 +1,6 @@
 //! `remove-clusters`, and `create --force` with fewer clusters.
 
+use mci::sandbox::{Effect, Fault};
 use serde_json::json;
 
 use crate::world::{CREATE, World, http};
@@ -67,6 +68,18 @@ fn a_removal_makes_no_firewall_rule() {
     world.ok("remove-clusters app --kubecontexts eu");
     assert!(!world.writes().iter().any(|write| write.contains("firewalls")));
     world.assert_empty_plan(&format!("{ONLY_US} --skip-firewall"));
+}
+
+#[test]
+fn a_removal_by_alias_that_failed_at_its_last_write_can_be_finished() {
+    let world = serving();
+    let mut file: serde_json::Value = serde_json::from_str(&world.sandbox.kubeconfig(&["eu"])).unwrap();
+    file["contexts"][0]["name"] = "alias".into();
+    world.write("laptop", file.to_string());
+    world.sandbox.inject(Fault::new(Effect::operation_fails("ODD", "No.")).path("urlMaps").writes().times(1));
+    world.run("remove-clusters app -k laptop").exits(1);
+    world.ok("remove-clusters app -k laptop");
+    world.assert_empty_plan(ONLY_US);
 }
 
 #[test]

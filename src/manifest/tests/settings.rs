@@ -173,7 +173,7 @@ fn reads_the_annotations_of_a_service() {
     assert_eq!(settings.backend_config("admin", 81).unwrap(), "staff");
     assert_eq!(settings.backend_config("web", 80).unwrap(), "new");
     assert_says(&warnings, "because cloud.google.com/backend-config wins");
-    assert_says(&read(&[("cloud.google.com/backendconfig", "{}")]).2, "Did you mean");
+    assert_says(&read(&[("cloud.google.com/backendconfig", "{}")]).1, "Did you mean");
     for (value, wanted) in [("staff", "is not JSON"), (r#"{"port": {"80": "a"}}"#, "Did you mean ports?")] {
         let (_, errors, _) = read(&[("cloud.google.com/backend-config", value)]);
         assert_says(&errors, "Service store/web: metadata.annotations[cloud.google.com/backend-config]");
