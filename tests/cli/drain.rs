@@ -3,8 +3,7 @@
 use mci::sandbox::{Api, Cluster, Effect, Fault, Service};
 use serde_json::json;
 
-use crate::migrate_world::finish;
-use crate::world::{CREATE, UPDATE, World, http, ingress};
+use crate::world::{CREATE, UPDATE, World, finish, http, ingress};
 
 const DRAIN_EU: &str = "drain app --kubecontexts eu";
 

@@ -15,6 +15,7 @@ mod failures;
 mod files;
 mod front_ends;
 mod ingress_copies;
+mod kills;
 mod kubemci;
 mod migrate;
 mod migrate_failures;

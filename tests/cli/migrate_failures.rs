@@ -3,8 +3,8 @@
 use mci::sandbox::{Effect, Fault};
 use serde_json::json;
 
-use crate::migrate_world::{MIGRATE, finish};
-use crate::world::{CREATE, World, http};
+use crate::migrate_world::MIGRATE;
+use crate::world::{CREATE, World, finish, http};
 
 const WENT_BACK: &str = "the migration went back: the capacities are as they were before it";
 const STAY: &str = "the capacities stay as they are now";

@@ -3,37 +3,18 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::migrate_world::{MIGRATE, OTHER_REGION, SAME_REGION, finish};
-use crate::world::{PATIENCE, World};
+use crate::kills::Operations;
+use crate::migrate_world::{MIGRATE, OTHER_REGION, SAME_REGION};
+use crate::world::{World, finish};
 
 /// Kills `line` after its first write, in a new world after its second, and so on until it ends by itself.
 fn after_each_write(make: impl Fn() -> World, line: &str, leaves_running: bool, then: impl Fn(&World)) {
     for count in 1.. {
         let world = make();
-        match leaves_running {
-            true => world.sandbox.freeze_with_operations_running(count),
-            false => world.sandbox.freeze_after_writes(count),
+        let operations = if leaves_running { Operations::Running } else { Operations::Finished };
+        if let Err(run) = world.kill_after(line, count, operations) {
+            return assert!(count > 3, "{run:#?}");
         }
-        let (mut run, began) = (world.spawn(line), Instant::now());
-        while !world.sandbox.wait_for_freeze(Duration::from_millis(20)) {
-            if run.try_wait().unwrap().is_some() {
-                return assert!(count > 3, "{:#?}", finish(run));
-            }
-            assert!(began.elapsed() < PATIENCE);
-        }
-        run.kill().unwrap();
-        run.wait().unwrap();
-        println!("killed after write {count}, {:?}", world.writes().last());
-        if leaves_running {
-            // An operation is held only from the time when it would have ended.
-            std::thread::sleep(world.sandbox.settings().operation_delay * 2);
-            // Long enough for the next run to read the state from before the operation.
-            world.sandbox.configure(|settings| settings.operation_delay = Duration::from_millis(150));
-        } else {
-            world.settle();
-        }
-        world.sandbox.thaw();
-        world.sandbox.configure(|settings| settings.operation_delay = Duration::from_millis(5));
         then(&world);
         world.assert_no_failed_request();
     }

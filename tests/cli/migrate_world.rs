@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use mci::sandbox::{Cluster, Service};
 use serde_json::Value;
 
-use crate::world::{CREATE, PATIENCE, Run, World, http, ingress};
+use crate::world::{CREATE, PATIENCE, Run, World, finish, http, ingress};
 
 pub const MIGRATE: &str = "migrate app --from old --to new -k kubeconfig --hold 0";
 pub const SAME_REGION: &str = "us-east1-c";
@@ -116,8 +116,4 @@ impl World {
         child.kill().unwrap();
         child.wait().unwrap();
     }
-}
-
-pub fn finish(child: Child) -> Run {
-    child.wait_with_output().unwrap().into()
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use mci::sandbox::{Cluster, Effect, Fault, Service};
 use serde_json::Value;
 
-use crate::world::{CREATE, PATIENCE, Run, World, http, ingress};
+use crate::world::{CREATE, PATIENCE, Run, World, finish, http, ingress};
 
 const ADD_ASIA: &str = "add-clusters app -k kubeconfig --kubecontexts asia";
 
@@ -17,10 +17,6 @@ fn wait_until(is_reached: impl Fn() -> bool) {
         assert!(began.elapsed() < PATIENCE);
         std::thread::sleep(Duration::from_millis(5));
     }
-}
-
-fn finish(child: Child) -> Run {
-    child.wait_with_output().unwrap().into()
 }
 
 /// Starts the command, and returns when it waits for its first write to `path`, whose operation does not end.

@@ -268,6 +268,10 @@ impl Run {
     }
 }
 
+pub fn finish(child: Child) -> Run {
+    child.wait_with_output().unwrap().into()
+}
+
 /// The Ingress `default/app`. Each of `paths` is a prefix under `HOST`; a Service is `NAME` (port 80) or `NAME:PORT`.
 pub fn ingress(default: &str, paths: &[(&str, &str)]) -> Value {
     let backend = |service: &str| {

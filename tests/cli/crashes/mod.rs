@@ -4,16 +4,14 @@ mod state;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use mci::sandbox::{Cluster, KeyPair, Request, Service};
 use serde_json::{Value, json};
 pub use state::DNS_NAME;
 
-use crate::world::{CREATE, HOST, PATIENCE, Run, World, http, https, ingress};
+use crate::kills::Operations;
+use crate::world::{CREATE, HOST, World, http, https, ingress};
 
-/// Long enough for the second run to read the project before the first one's operations end.
-const LEFT_RUNNING: Duration = Duration::from_millis(300);
 /// The same in every world, because a certificate's name holds a hash of it.
 static PAIRS: LazyLock<[KeyPair; 2]> =
     LazyLock::new(|| [(); 2].map(|()| KeyPair::generate(&[HOST]).unwrap()));
@@ -26,12 +24,6 @@ struct Scenario {
     kept: Vec<Request>,
     /// Checks what an undisturbed run leaves. Every other run must leave the same.
     outcome: fn(&World),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Operations {
-    Finished,
-    Running,
 }
 
 impl Scenario {
@@ -58,9 +50,7 @@ impl Scenario {
 
     fn survives(&self, count: usize, operations: Operations, expected: &BTreeMap<String, String>) {
         let world = self.world();
-        kill_after(&world, &self.line, count, operations);
-        // Shown only if the test fails.
-        println!("Killed after write {count}, operations {operations:?}: {:?}", world.writes().last());
+        world.kill_after(&self.line, count, operations).unwrap();
         world.ok(&self.line);
 
         for seen in world.sandbox.observations() {
@@ -73,32 +63,6 @@ impl Scenario {
             assert_eq!(state.get(name), expected.get(name), "{name}");
         }
     }
-}
-
-fn kill_after(world: &World, line: &str, writes: usize, operations: Operations) {
-    let sandbox = &world.sandbox;
-    match operations {
-        Operations::Finished => sandbox.freeze_after_writes(writes),
-        Operations::Running => sandbox.freeze_with_operations_running(writes),
-    }
-    let mut child = world.spawn(line);
-    let is_frozen = sandbox.wait_for_freeze(PATIENCE);
-    child.kill().unwrap();
-    let run = Run::from(child.wait_with_output().unwrap());
-    assert!(is_frozen, "there was no write {writes}: {run:#?}");
-
-    // Only the operations, not the lag: the second run must wait that out by itself.
-    let usual = sandbox.settings().operation_delay;
-    while operations == Operations::Finished && sandbox.operations_in_flight() > 0 {
-        std::thread::sleep(usual);
-    }
-    if operations == Operations::Running {
-        // An operation is held from the time when it would have ended.
-        std::thread::sleep(usual * 2);
-    }
-    sandbox.configure(|settings| settings.operation_delay = LEFT_RUNNING);
-    sandbox.thaw();
-    sandbox.configure(|settings| settings.operation_delay = usual);
 }
 
 /// Two clusters of one zone, with the Services `web`, `api` and `admin`. A security policy guards `admin`.
