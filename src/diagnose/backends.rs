@@ -234,7 +234,7 @@ impl Path<'_> {
             return None;
         }
         let obstacle = ports.iter().find_map(|port| firewall::obstacle(&network, &tags, *port, self.live))?;
-        let fix = "`mci create --force` restores the balancer's own rule; a rule that denies must go first.";
+        let fix = "`mci create --force` restores the balancer's own rule. A rule that denies must be deleted or narrowed.";
         Some(Finding::broken("firewall", obstacle, fix))
     }
 

@@ -27,5 +27,9 @@ pub fn findings(live: &Live, health: &HealthReadings, checks_firewall: bool, now
             findings.push(finding);
         }
     }
+    findings.extend(live.status().and_then(|status| status.migration).map(|migration| {
+        let message = format!("the one from {} to {} has not ended", migration.from, migration.to);
+        Finding::warning("migration", message, migration.ways_on(&live.balancer.name))
+    }));
     findings
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Json, Link};
+use super::{Json, Link, shell_word};
 
 /// The version of the formats in this file. kubemci's status has none, which reads as 0.
 pub const FORMAT_VERSION: u32 = 1;
@@ -63,9 +63,22 @@ pub struct Migration {
     pub steps: Vec<u8>,
     /// How many moves have been made. The move after the last step drains `from`.
     pub made: usize,
+    /// It began with `--check`. The command itself may hold secrets, and is not stored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checked: bool,
     /// It failed, and the earlier capacities are being restored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub going_back: bool,
+}
+
+impl Migration {
+    pub fn ways_on(&self, balancer: &str) -> String {
+        let [name, from, to] = [balancer, &self.from, &self.to].map(shell_word);
+        let check = if self.checked { ", --check among them," } else { "" };
+        format!(
+            "If it is not running, `mci migrate {name} --from {from} --to {to}` with its other flags{check} finishes it; with --abort it goes back."
+        )
+    }
 }
 
 /// A backend's description: enough to drain and remove its cluster after the cluster is gone.
@@ -119,7 +132,7 @@ mod tests {
         let text = concat!(
             r#"{"Description":"d","LoadBalancerName":"app","Clusters":["a","b"],"IPAddress":"203.0.113.7","#,
             r#""MciVersion":1,"Ingress":"shop/app","DnsName":"n","DnsNamesMade":["n"],"#,
-            r#""Migration":{"From":"a","To":"b","Steps":[10,100],"Made":1,"GoingBack":true},"Later":1}"#
+            r#""Migration":{"From":"a","To":"b","Steps":[10,100],"Made":1,"Checked":true,"GoingBack":true},"Later":1}"#
         );
         assert_eq!(Status::of(&json!({"description": text})).unwrap().to_description(), text);
     }

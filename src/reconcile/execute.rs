@@ -145,10 +145,11 @@ impl<'a> Executor<'a> {
     }
 }
 
-/// The resource whose fingerprint the step sends, which an earlier write to it outdates.
+/// The resource whose fingerprint the step needs. An earlier write outdates that or, if it made the resource, reveals it.
 fn guarded_resource(step: &Step) -> Option<&Link> {
     match &step.action {
-        Action::Compute { link, write: ComputeWrite::Patch(body) | ComputeWrite::Call(_, body), .. } => {
+        Action::Compute { link, write: ComputeWrite::Patch(_), .. } => Some(link),
+        Action::Compute { link, write: ComputeWrite::Call(_, body), .. } => {
             body.get("fingerprint").map(|_| link)
         }
         _ => None,

@@ -32,6 +32,12 @@ pub fn add(joining: &Joining, live: &Live, report: &mut Report) -> Spec {
                     .hint("`mci drain` stops its traffic."),
             );
         }
+        if !joining.drained && site.attached.as_ref().is_some_and(|member| !member.has_capacity()) {
+            report.warn(
+                site.problem("it is attached already, and stays drained")
+                    .hint("`mci undrain` gives it traffic."),
+            );
+        }
     }
     let routed = live.routed_services();
     for backend in spec.backends.iter_mut().filter(|backend| routed.contains(&backend.service)) {

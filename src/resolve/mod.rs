@@ -22,7 +22,7 @@ use choice::choose;
 
 use crate::model::{
     BackendSpec, Declaration, Extent, Intent, Json, Live, Member, Migration, ObjectName, Presence, Problem,
-    Protocol, Report, Role, Spec, counted, shell_word, target_of,
+    Protocol, Report, Role, Spec, counted, target_of,
 };
 
 const MOST_GROUPS_IN_A_SERVICE: usize = 50;
@@ -116,12 +116,8 @@ fn stored_ingress_name(live: &Live) -> Option<ObjectName> {
 /// Refuses something because of a migration.
 pub fn under_way(migration: &Migration, live: &Live, refused: &str) -> Problem {
     let Migration { from, to, .. } = migration;
-    Problem::new(format!("{refused} while the migration from {from} to {to} is under way")).hint(format!(
-        "`mci migrate {} --from {} --to {}` finishes it; with --abort it goes back.",
-        shell_word(&live.balancer.name),
-        shell_word(from),
-        shell_word(to)
-    ))
+    Problem::new(format!("{refused} while the migration from {from} to {to} is under way"))
+        .hint(migration.ways_on(&live.balancer.name))
 }
 
 fn check_limits(backend: &BackendSpec, live: &Live, report: &mut Report) {

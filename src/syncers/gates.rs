@@ -13,6 +13,7 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
     if !live.is_serving || is_last_cluster_leaving {
         return;
     }
+    wanted.outages.extend(stale_cluster_list(spec, live));
     let routed = live.routed_services();
     let url_map = live.our(Role::URL_MAP);
     let gaining = spec
@@ -52,6 +53,21 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
         wanted.chains.push(vec![task]);
     }
     settle_before_rewiring(spec, &routed, live, wanted);
+}
+
+/// A job from before a migration names the drained cluster and not its successor, whose load would fall on the rest.
+fn stale_cluster_list(spec: &Spec, live: &Live) -> Option<Problem> {
+    spec.front()?;
+    let drained = spec.members().find(|member| !member.has_capacity())?;
+    let is_left_out = |member: &Member| {
+        member.claim.as_ref().is_some_and(|claim| !spec.cluster_names.contains(&claim.cluster))
+    };
+    let serving =
+        live.serving_members().into_iter().find(|member| member.has_capacity() && is_left_out(member))?;
+    let (serving, drained) = (serving.cluster(), drained.cluster());
+    let problem =
+        Problem::new(format!("{serving} serves and is left out, while {drained} is named and stays drained"));
+    Some(problem.hint("Is this list of clusters from before a migration? If not, use `mci remove-clusters`."))
 }
 
 /// A serving backend may use another port name, or probe another port, only once the proxies know of it.

@@ -51,7 +51,7 @@ pub(super) async fn examine(session: &Session) -> Result<(Live, Vec<Finding>), P
         .collect();
     if !unseen.is_empty() {
         session.journal.note(format!(
-            "Services, Pods and nodes were not checked in {}; that takes a kubeconfig.",
+            "Services, Pods and nodes were not checked in {}; name them in --kubecontexts for that.",
             listed(unseen)
         ));
     }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use crate::diagnose::{Departure, Overview, departure, overview};
-use crate::model::{Health, Member, Problem, Problems, Verb, short_duration};
+use crate::diagnose::{Departure, Overview, departure, overview, tally_by_cluster};
+use crate::model::{Health, Live, Member, Problem, Problems, Verb, listed, short_duration, target_of};
 use crate::reconcile::{Applied, Session, State};
 
 /// The overview, and why any health in it is unknown. Nothing tells when a drain was made, so only `settles`, which
@@ -54,4 +54,26 @@ pub fn departures_after_removal(applied: &Applied) -> Vec<Departure> {
         departure(name, uid, &members, false, None, &applied.live)
     };
     clusters.into_iter().map(verdict).collect()
+}
+
+/// A warning for each Service that is known to have no healthy endpoint in one of the chosen clusters.
+pub async fn unhealthy_among(
+    session: &Session,
+    live: &Live,
+    is_chosen: impl Fn(&Member) -> bool,
+) -> Vec<Problem> {
+    let mut warnings = Vec::new();
+    for (link, readings) in session.health(live, is_chosen).await {
+        let Some(service) = live.get(&link) else { continue };
+        let (members, target) = (Member::all_of(service), listed(target_of(service)));
+        for (cluster, tally) in tally_by_cluster(&members, &readings) {
+            if !tally.is_up() && tally.unreadable == 0 {
+                let problem = Problem::new(format!(
+                    "{target} is not healthy ({tally}), so other clusters get its requests"
+                ));
+                warnings.push(problem.in_cluster(cluster).hint("`mci doctor` says why."));
+            }
+        }
+    }
+    warnings
 }

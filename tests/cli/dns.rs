@@ -20,6 +20,7 @@ fn create_delete_create_ends_on_the_new_address() {
         });
         world.converge(&create());
         assert_eq!(world.serving(&Request::http(NAME, "/")), ["eu", "us"]);
+        assert!(world.sandbox.writes().iter().all(|write| write.status == 200 || write.status == 201));
         let first = world.sandbox.resolve(NAME);
         world.assert_empty_plan(CREATE);
         world.ok("delete app -k kubeconfig");

@@ -99,7 +99,7 @@ fn across_modes_it_is_one_cut_over_unless_max_rate_is_given() {
     world
         .refused(&format!("{line} --steps 50,100"))
         .says(&["different balancing modes (RATE and UTILIZATION)"]);
-    world.ok(&format!("{line} --dry-run")).prints(&["Then: One cut-over"]);
+    world.ok(&format!("{line} --dry-run")).prints(&["* One cut-over"]);
     let line = format!("{line} --steps 50,100 --max-rate 30");
     let run = world.hold_at(1, &line);
     assert_eq!(share(&world), 33.0);

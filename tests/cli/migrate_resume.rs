@@ -124,3 +124,30 @@ fn a_run_that_makes_no_move_still_waits_for_the_proxies_before_it_says_safe() {
     world.sandbox.set_healthy("new", false).unwrap();
     world.refused(&format!("{MIGRATE} --remove")).says(&["cluster new: it is not healthy"]);
 }
+
+#[test]
+fn resuming_without_the_check_and_aborting_over_a_drain_are_warned_of() {
+    let world = World::neighbours();
+    world.die_at(1, MIGRATE);
+    world
+        .ok("doctor app")
+        .prints(&["migration: the one from old to new has not ended", "--check among them"]);
+    world.ok(&format!("{MIGRATE} --dry-run")).says(&["began with --check, but this run has none"]);
+    world.ok("drain app --kubecontexts old");
+    world
+        .ok(&format!("{MIGRATE} --abort"))
+        .says(&["cluster old", "--abort restores the capacities of both clusters all the same"]);
+    world.assert_at_rest("new=0 old=100");
+}
+
+#[test]
+fn of_two_runs_the_one_that_falls_behind_leaves_the_migration_to_the_other() {
+    let world = World::neighbours();
+    let behind = world.hold_at(1, MIGRATE);
+    let check = "--check 'test $MCI_STEP = 1 || { : >ahead; while test ! -e go; do :; done; }'";
+    let ahead = world.spawn_until(&format!("{MIGRATE} {check}"), || world.path("ahead").exists());
+    finish(behind).exits(1).says(&["another run is ahead"]);
+    world.write("go", "");
+    finish(ahead).exits(0);
+    world.assert_at_rest("new=100 old=0");
+}

@@ -83,6 +83,24 @@ fn a_removal_by_alias_that_failed_at_its_last_write_can_be_finished() {
 }
 
 #[test]
+fn a_list_from_before_a_migration_is_refused_though_a_third_cluster_serves() {
+    let mut world = World::new();
+    world.add(mci::sandbox::Cluster::new("next", &["us-east1-b"]), "next");
+    world.deploy(&mci::sandbox::Service::new("web"));
+    world.converge(CREATE);
+    world.ok("drain app --kubecontexts us");
+    world
+        .refused(&format!("{CREATE} --kubecontexts eu,us --force"))
+        .says(&["next serves and is left out, while us is named and stays drained"]);
+    world.ok("add-clusters app -k kubeconfig --kubecontexts us").says(&["stays drained"]);
+    world.sandbox.set_healthy("us", false).unwrap();
+    world
+        .ok("undrain app --kubecontexts us")
+        .says(&["cluster us: default/web:80 is not healthy (0/4 healthy)"]);
+    world.assert_empty_plan(CREATE);
+}
+
+#[test]
 fn an_unknown_name_lists_the_known_ones() {
     serving()
         .refused("remove-clusters app --kubecontexts ue")

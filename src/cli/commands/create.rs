@@ -30,7 +30,7 @@ pub struct Create {
     force: Force,
     #[command(flatten)]
     writing: Writing,
-    /// Return only when every cluster has healthy backends and every certificate is active
+    /// Return only when every cluster that is not drained has healthy backends and every certificate is active
     #[arg(long)]
     wait: bool,
 }
@@ -110,6 +110,11 @@ impl Create {
                 .await?
             {
                 applied = context.apply(&session, &intent, consent, false).await?;
+            }
+            if context.journal.activities().iter().any(|activity| activity.operation.is_some()) {
+                context.journal.note(
+                    "Google reports the backends healthy. Its proxies can take some minutes more to follow.",
+                );
             }
         } else if !applied.live.is_serving {
             context.journal.note("A new balancer needs some minutes to serve; `mci get-status` shows its health, and --wait waits for it.");

@@ -1,6 +1,6 @@
 //! `drain` and `undrain`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use clap::Args;
@@ -12,6 +12,7 @@ use crate::cli::reply::{Outcome, Reply};
 use crate::cli::table::table;
 use crate::model::{Choice, Intent, Problem, percent, short_duration};
 use crate::reconcile::Session;
+use crate::workflows::unhealthy_among;
 
 #[derive(Args)]
 pub struct Drain {
@@ -49,8 +50,8 @@ impl Selection {
     pub(super) async fn choose(&self, session: &mut Session, context: &Context) -> Result<Choice, Reply> {
         if self.clusters.is_empty() && self.group.is_empty() {
             return Err(Reply::bad_usage(
-                Problem::new("unexpected missing argument kubeconfig")
-                    .hint("Name the clusters with --kubecontexts."),
+                Problem::new("unexpected missing argument kubeconfig or kubecontexts")
+                    .hint("Name the clusters with --kubecontexts, as `mci get-status` shows them. That needs no kubeconfig."),
             ));
         }
         // Beside --group, a kubeconfig alone must not stand for all its clusters.
@@ -77,6 +78,25 @@ impl Drain {
         if capacity == 0 && !session.patience.settle.is_zero() {
             let settle = short_duration(session.patience.settle);
             context.journal.note(format!("Google's proxies may send requests for another {settle}. `mci get-status --wait` tells when a cluster is safe to delete."));
+        }
+        let raised: BTreeSet<_> = applied
+            .spec
+            .members()
+            .filter(|member| member.has_capacity())
+            .map(|member| &member.group)
+            .collect();
+        let drained: BTreeSet<_> = applied
+            .attached_before
+            .iter()
+            .filter(|member| !member.has_capacity())
+            .map(|member| &member.group)
+            .collect();
+        if capacity > 0 {
+            let warnings = unhealthy_among(&session, &applied.live, |member| {
+                raised.contains(&member.group) && drained.contains(&member.group)
+            })
+            .await;
+            warnings.into_iter().for_each(|warning| context.journal.warn(warning));
         }
 
         let mut capacities: BTreeMap<&str, f64> = BTreeMap::new();

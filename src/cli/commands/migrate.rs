@@ -116,13 +116,19 @@ impl Migrate {
                 reply.text.clear();
                 reply.fields.set("has_changes", true);
             }
-            reply.text.extend(moves.iter().map(|description| stdout.wrap("Then: ", description, 6)));
+            reply.text.extend(moves.iter().map(|description| stdout.wrap("* ", description, 2)));
             reply.fields.set("moves", json!(moves));
             return Ok(reply);
         }
+        let has_moves = migrator.is_resumed || !outlook.moves.is_empty();
         let departures = migrator.run(&outlook).await.map_err(failed)?;
-        let text = stdout.wrap("", &format!("Traffic has moved from {} to {}.", request.from, request.to), 2)
-            + &context.departures_text(&departures);
+        let (from, to) = (&request.from, &request.to);
+        context.journal.note(format!("Any job that runs `mci create` must name {to} from now on."));
+        let summary = match has_moves {
+            true => format!("Traffic has moved from {from} to {to}."),
+            false => format!("Nothing was moved: {from} had no traffic, and {to} serves."),
+        };
+        let text = stdout.wrap("", &summary, 2) + &context.departures_text(&departures);
         Ok(Reply::new(text, json!({"from": request.from, "to": request.to, "departures": departures})))
     }
 }

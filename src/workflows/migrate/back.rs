@@ -1,9 +1,14 @@
 //! After a failure, or on `--abort`: back to the earlier capacities, unless that would do harm.
 
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
 use super::{Migrator, watch};
-use crate::model::{CAPACITY_CHANGED, CapacityChange, Migration, Problem, Problems};
+use crate::model::{CAPACITY_CHANGED, CapacityChange, Live, Migration, Problem, Problems};
 use crate::plan::Plan;
-use crate::reconcile::Failure;
+use crate::reconcile::{Backoff, Failure};
+use crate::workflows::unhealthy_among;
 
 const START_ANEW: &str = "The same command starts anew.";
 
@@ -19,7 +24,18 @@ impl Migrator<'_> {
 
     pub async fn abort(&self) -> Result<(), Failure> {
         let plan = self.restoration().await?;
-        if plan.outages.is_empty() || self.request.allows_outage {
+        if let Err(change) = self.watch().verify(&self.live, &self.possible_levels())
+            && !self.migration.going_back
+        {
+            self.session
+                .journal
+                .warn(change.hint("--abort restores the capacities of both clusters all the same."));
+        }
+        let unhealthy =
+            unhealthy_among(self.session, &self.live, |member| member.cluster() == self.migration.from).await;
+        let is_harmless = plan.outages.is_empty() || self.request.allows_outage;
+        unhealthy.into_iter().for_each(|warning| self.session.journal.warn(warning));
+        if is_harmless {
             return self.go_back().await;
         }
         let hint =
@@ -56,6 +72,12 @@ impl Migrator<'_> {
                 problems.extend(self.watch().verify(&live, &self.possible_levels()).err());
             }
             if problems.iter().any(is_changed_capacity) {
+                if self.is_overtaken(&live).await? {
+                    problems.retain(|problem| !is_changed_capacity(problem));
+                    return Ok(Problem::new(
+                        "another run is ahead with this migration, and this one leaves it to that",
+                    ));
+                }
                 return self.stop("the migration has stopped").await;
             }
         }
@@ -70,6 +92,22 @@ impl Migrator<'_> {
                 self.stop("going back would fail requests, so the migration has stopped").await
             }
             _ => Err(failure),
+        }
+    }
+
+    /// Another run counts its move just after making it, so a change that fits the next move gets time for that.
+    async fn is_overtaken(&self, live: &Live) -> Result<bool, Problems> {
+        let fits = self.watch().verify(live, &self.possible_levels()).is_ok();
+        let patience =
+            if fits { self.session.patience.settle.max(Duration::from_secs(1)) } else { Duration::ZERO };
+        let (deadline, mut backoff) = (Instant::now() + patience, Backoff::default());
+        loop {
+            let recorded = watch::read(self.session).await?.existing_status()?.migration;
+            let is_ahead = recorded.is_none_or(|recorded| recorded.made > self.migration.made);
+            if is_ahead || Instant::now() >= deadline {
+                return Ok(is_ahead);
+            }
+            sleep(backoff.next_pause()).await;
         }
     }
 

@@ -41,7 +41,7 @@ pub struct Migrator<'a> {
     /// The two clusters under their stored names, and the progress so far.
     migration: Migration,
     /// Whether an earlier run began it.
-    is_resumed: bool,
+    pub is_resumed: bool,
 }
 
 impl<'a> Migrator<'a> {
@@ -69,7 +69,12 @@ impl<'a> Migrator<'a> {
             return Err(under_way(other, &live, "another migration cannot start").into());
         }
         let is_resumed = recorded.is_some();
-        let migration = recorded.unwrap_or(Migration { from, to, ..Migration::default() });
+        let migration = recorded.unwrap_or(Migration {
+            from,
+            to,
+            checked: request.check.is_some(),
+            ..Migration::default()
+        });
         Ok(Self { session, request, live, migration, is_resumed })
     }
 

@@ -56,6 +56,14 @@ impl Migrator<'_> {
             }
             let note = "This migration is under way already, and goes on with the steps that it began with.";
             self.session.journal.note(note);
+            if self.migration.checked && self.request.check.is_none() {
+                let problem = Problem::new(
+                    "this migration began with --check, but this run has none, and goes on unchecked",
+                );
+                self.session
+                    .journal
+                    .warn(problem.hint("Press Ctrl-C during the hold, and run it again with the check."));
+            }
         } else if is_reached(&from, &to, asked.unwrap_or_default()) {
             return Ok(Outlook { plan, moves: Vec::new(), joins });
         } else if from.is_empty() {
