@@ -38,7 +38,7 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
             rules.entry(network).or_insert((link, rule));
         }
     }
-    let mut needed = needed(spec, report);
+    let mut needed = needed(spec, live, report);
     // What groups of unknown clusters need is unknown too, so their rule loses only what is surely a leaver's.
     if spec.members().any(|member| member.claim.is_none()) {
         for (network, (_, rule)) in &rules {
@@ -99,7 +99,7 @@ fn tell_what_to_open(spec: &Spec, live: &Live, report: &mut Report) {
     if claims.all(|claim| claim.ports.iter().all(|port| open.contains(&(claim.tag.as_str(), *port)))) {
         return;
     }
-    for (network, Opening { tags, ports }) in needed(spec, &mut Report::default()) {
+    for (network, Opening { tags, ports }) in needed(spec, live, &mut Report::default()) {
         report.note(format!(
             "Your firewall must let {} reach TCP {} on network {network}, on the VMs tagged {}.",
             GOOGLE_RANGES.join(" and "),
@@ -114,9 +114,12 @@ fn is_attaching(spec: &Spec) -> bool {
     spec.presence.values().any(|presence| *presence != Presence::Leaving)
 }
 
-fn needed(spec: &Spec, report: &mut Report) -> BTreeMap<Link, Opening> {
+fn needed(spec: &Spec, live: &Live, report: &mut Report) -> BTreeMap<Link, Opening> {
     let mut needed: BTreeMap<Link, Opening> = BTreeMap::new();
-    for claim in spec.members().filter_map(|member| member.claim.as_ref()) {
+    let members =
+        spec.backends.iter().flat_map(|backend| backend.members.iter().map(move |member| (backend, member)));
+    for (backend, member) in members {
+        let Some(claim) = &member.claim else { continue };
         let Some(network) = claim.network().filter(|_| !claim.tag.is_empty()) else {
             if !is_attaching(spec) {
                 continue;
@@ -131,7 +134,9 @@ fn needed(spec: &Spec, report: &mut Report) -> BTreeMap<Link, Opening> {
         };
         let opening = needed.entry(network).or_default();
         opening.tags.insert(claim.tag.clone());
-        opening.ports.extend(claim.ports.iter().map(u16::to_string));
+        // A run that died may have moved the named port, and not yet the claim.
+        let in_use = member.node_port.or_else(|| live.named_port(&member.group, backend.port_name.as_ref()?));
+        opening.ports.extend(claim.ports.iter().chain(&in_use).map(u16::to_string));
     }
     needed
 }

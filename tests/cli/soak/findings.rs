@@ -1,9 +1,9 @@
 //! Sequences that are too rare for the quick round, each at its shortest.
 
-use mci::sandbox::{Api, Effect, Fault, Service};
+use mci::sandbox::{Api, Effect, Fault, Port, Service};
 
 use crate::crashes::DNS_NAME;
-use crate::world::{CREATE, World};
+use crate::world::{CREATE, World, http};
 
 fn with_dns() -> String {
     format!("{CREATE} --endpoints-dns {DNS_NAME} --force")
@@ -47,4 +47,24 @@ fn a_dns_name_that_a_failed_create_made_is_remembered_past_other_commands() {
     world.ok("remove-clusters app --kubecontexts eu");
     world.ok("delete app");
     assert_eq!(world.sandbox.resolve(DNS_NAME), None);
+}
+
+#[test]
+fn a_node_port_that_a_failed_create_moved_to_stays_open_past_other_commands() {
+    for line in ["add-clusters app -k kubeconfig --kubecontexts eu", "remove-clusters app --kubecontexts eu"]
+    {
+        let world = World::new();
+        world.converge(CREATE);
+        world.sandbox.deploy("us", &Service::new("web").port(Port::new(80).node_port(32700))).unwrap();
+        world
+            .sandbox
+            .inject(Fault::new(Effect::operation_fails("INVALID_USAGE", "No.")).path("/backendServices"));
+        world.run(&format!("{CREATE} --force")).exits(1);
+        world.sandbox.clear_faults();
+        world.settle();
+        world.sandbox.watch([http("/")]);
+        world.ok(line);
+        world.assert_no_failed_request();
+        assert!(world.serving(&http("/")).contains(&"us".into()));
+    }
 }
