@@ -200,7 +200,7 @@ fn an_interrupt_still_prints_one_document() {
     assert!(step["operation"].as_str().unwrap().starts_with("operation-"));
 }
 
-/// A busy machine may need longer to get as far as the wait, so the time doubles until the message has `awaited`.
+/// A busy machine may need longer to reach the wait, so the time doubles until the message has `awaited`.
 #[track_caller]
 fn times_out(world: &World, line: &str, awaited: &[&str]) {
     let mut said = String::new();

@@ -1,7 +1,7 @@
 //! Random commands in random worlds under random faults, each checked against the design's promises.
 //!
-//! `MCI_SOAK_SEED` is the first seed, and alone replays that one sequence aloud. `MCI_SOAK_SEQUENCES` is how many to
-//! run. A seed fixes the world, the commands and the faults, but not the order of concurrent requests.
+//! `MCI_SOAK_SEED` is the first seed, and alone replays that one sequence aloud. `MCI_SOAK_SEQUENCES` is how
+//! many to run. A seed fixes the world, the commands and the faults, but not the order of concurrent requests.
 
 mod act;
 mod findings;
@@ -29,7 +29,7 @@ use trouble::Trouble;
 use crate::world::ingress;
 
 /// A sequence spends most of its time waiting.
-const AT_ONCE_FOR_EACH_CORE: usize = 6;
+const AT_ONCE_FOR_EACH_CORE: usize = 8;
 
 type Totals = BTreeMap<String, usize>;
 

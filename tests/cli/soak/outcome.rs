@@ -76,6 +76,24 @@ pub fn is_as_asked(act: &Act) -> Verdict {
     }
 }
 
+/// Whether nothing in the world stands in the command's way. It errs towards no.
+pub fn is_plainly_allowed(act: &Act) -> bool {
+    let capacities = act.before.capacities();
+    let is_calm =
+        !act.stage.is_ailing && act.before.status().is_some_and(|status| status["Migration"].is_null());
+    let is_spare = |cluster| {
+        let has_another =
+            |one: &Capacities| one.iter().any(|(name, percents)| *name != cluster && !percents.contains(&0));
+        capacities.values().all(|one| one.contains_key(cluster) && has_another(one))
+    };
+    match act.step.command {
+        Command::SetCapacity(cluster, _) | Command::Remove(cluster) => is_calm && is_spare(cluster),
+        Command::Add { .. } => is_calm,
+        Command::List | Command::Delete { .. } => true,
+        _ => false,
+    }
+}
+
 fn is_listed(picture: &Picture, cluster: &str) -> bool {
     picture
         .status()

@@ -3,7 +3,7 @@
 use mci::sandbox::{Api, Landing, Request};
 
 use super::act::{Act, Ending};
-use super::outcome::is_as_asked;
+use super::outcome::{is_as_asked, is_plainly_allowed};
 use super::picture::NEIGHBOURS_ADDRESS;
 use super::script::{Command, PATHS, Protection};
 use super::stage::tunings;
@@ -58,6 +58,7 @@ fn checks_then_writes(act: &Act) -> Verdict {
     let is_hit = act.step.trouble.is_lasting() && act.faults_struck > 0;
     let is_timed_out = act.step.trouble.needs_timeout() && output.contains("timed out");
     let has_failed = act.status() == Some(1) && !is_hit && !is_timed_out;
+    ensure!(!has_failed || !is_plainly_allowed(act), "it failed for no reason");
     let is_for_health =
         act.stage.is_ailing && output.split("Error").skip(1).any(|error| error.contains("health"));
     let only_reads = matches!(act.step.command, Command::Plan(_) | Command::List);
@@ -68,7 +69,7 @@ fn checks_then_writes(act: &Act) -> Verdict {
         "Too many requests",
         "Rate Limit",
         "Internal error",
-        "not ready",
+        "resourceNotReady",
         "no answer from",
         "not in the form",
     ];

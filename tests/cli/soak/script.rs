@@ -16,7 +16,8 @@ pub const CLUSTERS: [(&str, [&str; 2]); 4] = [
 ];
 pub const SERVICES: [&str; 3] = ["web", "api", "admin"];
 pub const PATHS: [&str; 3] = ["/", "/api", "/admin"];
-pub const LAG: Duration = Duration::from_millis(20);
+/// Longer than a request takes on a busy machine, or a removal that comes too early would go unseen.
+pub const LAG: Duration = Duration::from_millis(400);
 
 type Name = &'static str;
 

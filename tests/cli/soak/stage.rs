@@ -88,7 +88,9 @@ impl<'a> Stage<'a> {
         let groups = sandbox.groups("eu").into_iter().filter(|_| self.setup.has_rival);
         let backends: Vec<_> =
             groups.map(|group| json!({"group": group, "balancingMode": "UTILIZATION"})).collect();
-        let rival = json!({"name": "mci1-be-1--app", "portName": "theirs", "healthChecks": [check], "backends": backends});
+        let rival = json!({
+            "name": "mci1-be-1--app", "portName": "theirs", "healthChecks": [check], "backends": backends,
+        });
         seed("backendServices", rival);
         let mut theirs = ingress("web", &[]);
         theirs["metadata"] = json!({"name": "theirs", "namespace": "default"});
@@ -136,11 +138,12 @@ impl<'a> Stage<'a> {
             }
         }
         self.world.write_ingress(&file);
+        let has_iap = wish.protection == Protection::Iap;
         let policy = if wish.protection == Protection::Policy { "office" } else { "" };
         self.world.apply(&json!({
             "apiVersion": "cloud.google.com/v1", "kind": "BackendConfig",
             "metadata": {"name": "staff", "namespace": "default"},
-            "spec": {"securityPolicy": {"name": policy}, "iap": {"enabled": wish.protection == Protection::Iap}},
+            "spec": {"securityPolicy": {"name": policy}, "iap": {"enabled": has_iap}},
         }));
     }
 

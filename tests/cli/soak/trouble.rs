@@ -8,10 +8,14 @@ use super::script::pick;
 /// The message of an operation that fails.
 pub const VERDICT: &str = "The simulated operation did not work out";
 
+const READ_PATHS: &str = "/backendServices /urlMaps /healthChecks /firewalls /forwardingRules /addresses \
+    /sslCertificates /targetHttp /instanceGroups /networkEndpointGroups /instances/ /aggregated/ \
+    /v1/services /v1/services/ /nodes /services /ingresses /secrets /backendconfigs /pods /clusters/eu/";
+
 #[derive(Debug)]
 pub enum Trouble {
     None,
-    /// Each effect strikes at most twice, after sparing that many requests or writes. The command must ride them out.
+    /// Each effect strikes at most twice. The command must ride them out.
     Passing(Vec<Blow>),
     /// After that many writes. `then_again` runs the same command at once.
     Kill {
@@ -28,7 +32,7 @@ pub enum Trouble {
     /// The command has a `--timeout`.
     ClusterHangs(&'static str),
     /// Reading is denied where the path has this part.
-    Hidden(String),
+    Hidden(&'static str),
     Unreachable(&'static str),
 }
 
@@ -89,12 +93,7 @@ impl Trouble {
                 rng,
                 &["regions/us-east1", "zones/europe-west1-b", "zones/us-east1-b"],
             )),
-            _ => {
-                let parts = "/backendServices /urlMaps /healthChecks /firewalls /forwardingRules /addresses \
-                    /sslCertificates /targetHttp /instanceGroups /networkEndpointGroups /instances/ /aggregated/ \
-                    /v1/services /v1/services /nodes /services /ingresses /secrets /backendconfigs /pods /clusters/eu/";
-                Self::Hidden(pick(rng, &parts.split(' ').collect::<Vec<_>>()).into())
-            }
+            _ => Self::Hidden(pick(rng, &READ_PATHS.split(' ').collect::<Vec<_>>())),
         }
     }
 
