@@ -33,6 +33,8 @@ impl Scenario {
         (self.outcome)(&world);
         let (writes, expected) = (world.writes().len(), world.state());
         assert!(writes > 0);
+        let refused = world.sandbox.writes().into_iter().find(|write| write.status >= 400);
+        assert!(refused.is_none(), "an undisturbed run sent {refused:?}");
         for count in 1..=writes {
             for operations in [Operations::Finished, Operations::Running] {
                 self.survives(count, operations, &expected);
