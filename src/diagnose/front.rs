@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::finding::{Finding, RUN_CREATE};
-use crate::model::{Json, Link, Live, Role, is_certificate_usable, listed, owner_of};
+use crate::model::{Json, Link, Live, Role, is_certificate_usable, listed};
 
 /// Google and cert-manager both renew a month ahead, so less than this means that renewal is stuck.
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(21 * 24);
@@ -57,9 +57,7 @@ pub fn findings(live: &Live, now: Timestamp) -> Vec<Finding> {
 }
 
 fn missing_rule(ip: &str, port: u16, is_expected: bool, live: &Live) -> Option<Finding> {
-    if let Some((link, rule)) = live.rival_rule(ip, port) {
-        let owner = owner_of(rule).map(|owner| format!(" of load balancer {owner}")).unwrap_or_default();
-        let message = format!("port {port} of {ip} is held by forwarding rule {link}{owner}");
+    if let Some(message) = live.rivalry(ip, port) {
         return Some(Finding::broken(
             "address",
             message,

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Balancer, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, Target, counted, shell_word,
-    target_of,
+    Balancer, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, Target, counted, owner_of,
+    shell_word, target_of,
 };
 
 /// Google may report no health for a backend service until a URL map refers to it. This host, which no name server
@@ -183,6 +183,13 @@ impl Live {
                 && rule.text("IPProtocol") != "UDP"
                 && range_holds(rule.text("portRange"), port)
         })
+    }
+
+    /// Who holds that port instead of us, in words.
+    pub fn rivalry(&self, ip: &str, port: u16) -> Option<String> {
+        let (link, rule) = self.rival_rule(ip, port)?;
+        let owner = owner_of(rule).map(|owner| format!(" of load balancer {owner}")).unwrap_or_default();
+        Some(format!("port {port} of {ip} is held by forwarding rule {link}{owner}"))
     }
 
     /// `EXTERNAL`, unless the balancer has been moved to another scheme by hand.

@@ -17,6 +17,7 @@ mod problem;
 mod spec;
 mod step;
 mod stored;
+mod words;
 
 pub use config::*;
 pub use dns::*;
@@ -35,3 +36,4 @@ pub use problem::*;
 pub use spec::*;
 pub use step::*;
 pub use stored::*;
+pub use words::*;

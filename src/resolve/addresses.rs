@@ -2,9 +2,7 @@
 
 use std::net::IpAddr;
 
-use crate::model::{
-    ADDRESS_TO_RESERVE, AddressRef, Json, Live, Problem, Report, Role, Setting, owner_of, shell_word,
-};
+use crate::model::{ADDRESS_TO_RESERVE, AddressRef, Json, Live, Problem, Report, Role, Setting, shell_word};
 
 /// The one that is named; else the one in use; else our own.
 pub fn main(named: Option<&AddressRef>, live: &Live, report: &mut Report) -> String {
@@ -71,10 +69,7 @@ fn look_up(named: &AddressRef, live: &Live) -> Result<String, Problem> {
 }
 
 pub fn check_free(ip: &str, port: u16, live: &Live, report: &mut Report) {
-    if let Some((link, rule)) = live.rival_rule(ip, port) {
-        let owner = owner_of(rule).map(|owner| format!(" of load balancer {owner}")).unwrap_or_default();
-        let problem =
-            Problem::new(format!("port {port} of the address {ip} is held by forwarding rule {link}{owner}"));
+    if let Some(problem) = live.rivalry(ip, port).map(Problem::new) {
         report.error(problem.hint("Name another address, or remove that rule or the Ingress that made it."));
     }
 }

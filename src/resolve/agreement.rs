@@ -1,6 +1,6 @@
 //! One value from clusters that must agree.
 
-use crate::model::{Problem, Report, listed};
+use crate::model::{ClusterFacts, ObjectName, Problem, Report, Secret, listed};
 
 /// The value that every cluster has. `show` describes one in the error if they differ.
 pub fn agreed<'a, T: PartialEq>(
@@ -49,4 +49,30 @@ pub fn from_file_or_clusters<'a, T: PartialEq>(
         return None;
     }
     agreed(&format!("the {what}"), copies, show, report).flatten()
+}
+
+/// Two keys of a Secret that every cluster must have, and have alike.
+pub fn secret_values<'a>(
+    name: &ObjectName,
+    keys: [&str; 2],
+    clusters: impl IntoIterator<Item = &'a ClusterFacts>,
+    report: &mut Report,
+) -> Option<[Secret; 2]> {
+    let mut copies = Vec::new();
+    for cluster in clusters {
+        let mut refuse = |message: String| {
+            report.error(
+                Problem::new(message).in_cluster(&cluster.name).hint("Every cluster needs the same Secret."),
+            )
+        };
+        let Some(secret) = cluster.secrets.get(name) else {
+            refuse(format!("the Secret {name} does not exist"));
+            continue;
+        };
+        match keys.map(|key| secret.get(key).filter(|value| !value.expose().trim().is_empty()).ok_or(key)) {
+            [Ok(first), Ok(second)] => copies.push((cluster.name.as_str(), [first.clone(), second.clone()])),
+            [Err(key), _] | [_, Err(key)] => refuse(format!("the Secret {name} has no text under {key}")),
+        }
+    }
+    agreed(&format!("the Secret {name}"), copies, |_| None, report)
 }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::agreement::agreed;
 use super::members::{self, Exposure};
 use super::naming::Namer;
-use super::settings;
 use super::sites::Site;
+use super::{inheritance, settings};
 use crate::model::{
     BackendKind, BackendSpec, Declaration, Json, Link, Live, Manifest, Member, ObjectName, Port, Problem,
     Protocol, Report, Role, Target, target_of,
@@ -131,7 +131,7 @@ impl<'a> Resolver<'a> {
             settings: settings::declared(target, config, exposures, report),
             replaces: replaced.map(|(link, _)| link.clone()),
         };
-        settings::reconcile_with_live(&mut backend, kind, live, report);
+        inheritance::reconcile_with_live(&mut backend, kind, live, report);
 
         // A service without routes missed any drain, so its own capacities do not count.
         let found = existing.map(|(_, service)| Member::all_of(service)).unwrap_or_default();

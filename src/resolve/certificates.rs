@@ -8,10 +8,8 @@ use x509_parser::extensions::GeneralName;
 use x509_parser::oid_registry::OID_EC_P256;
 use x509_parser::public_key::PublicKey;
 
-use super::agreement::{agreed, from_file_or_clusters};
-use crate::model::{
-    Certificate, ClusterFacts, Link, Live, Manifest, ObjectName, Problem, Report, Role, Secret,
-};
+use super::agreement::{from_file_or_clusters, secret_values};
+use crate::model::{Certificate, Link, Live, Manifest, ObjectName, Problem, Report, Role};
 
 const LONGEST_CHAIN: usize = 5;
 
@@ -61,32 +59,6 @@ pub fn declared(manifest: &Manifest, live: &Live, report: &mut Report) -> Vec<Ce
         }
     }
     certificates
-}
-
-/// Two keys of a Secret that every cluster must have, and have alike.
-pub fn secret_values<'a>(
-    name: &ObjectName,
-    keys: [&str; 2],
-    clusters: impl IntoIterator<Item = &'a ClusterFacts>,
-    report: &mut Report,
-) -> Option<[Secret; 2]> {
-    let mut copies = Vec::new();
-    for cluster in clusters {
-        let mut refuse = |message: String| {
-            report.error(
-                Problem::new(message).in_cluster(&cluster.name).hint("Every cluster needs the same Secret."),
-            )
-        };
-        let Some(secret) = cluster.secrets.get(name) else {
-            refuse(format!("the Secret {name} does not exist"));
-            continue;
-        };
-        match keys.map(|key| secret.get(key).filter(|value| !value.expose().trim().is_empty()).ok_or(key)) {
-            [Ok(first), Ok(second)] => copies.push((cluster.name.as_str(), [first.clone(), second.clone()])),
-            [Err(key), _] | [_, Err(key)] => refuse(format!("the Secret {name} has no text under {key}")),
-        }
-    }
-    agreed(&format!("the Secret {name}"), copies, |_| None, report)
 }
 
 /// The first certificate's names and expiry.

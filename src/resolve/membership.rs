@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::backends::{kind_of, natural_kind};
 use super::members::{self, Exposure};
 use super::sites::{self, Site};
-use super::{as_found, balancing, choose, settings, under_way};
+use super::{as_found, balancing, choose, inheritance, under_way};
 use crate::model::{
     BackendKind, BackendSpec, Extent, HealthCheck, Joining, Json, Leaving, Live, Member, Presence, Problem,
     Report, Spec, shell_word,
@@ -59,7 +59,7 @@ fn join(backend: &mut BackendSpec, sites: &[Site], drained: bool, live: &Live, r
     let kind = kind_of(service).unwrap_or_else(|| natural_kind(&exposures));
     let check = live.health_check_of(service);
     backend.health_check = check.map(|(link, _)| link.clone()).filter(|link| live.owns(link));
-    backend.health_port = settings::health_port_as_found(service, live);
+    backend.health_port = inheritance::health_port_as_found(service, live);
 
     let found = std::mem::take(&mut backend.members);
     // Should the port name have to change, the others need it too.

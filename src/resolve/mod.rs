@@ -8,6 +8,7 @@ mod capacity;
 mod certificates;
 mod choice;
 mod front;
+mod inheritance;
 mod members;
 mod membership;
 mod naming;

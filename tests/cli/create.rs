@@ -138,6 +138,21 @@ fn every_problem_that_can_be_known_is_reported_before_the_first_write() {
 }
 
 #[test]
+fn a_bare_cluster_needs_a_default_backend_and_no_crds() {
+    let mut world = World::empty();
+    world.add(Cluster::new("bare", &["us-east1-b"]).without_default_backend().without_crds(), "bare");
+    world.deploy(&Service::new("web"));
+    let mut file = ingress("web", &[("/", "web")]);
+    file["spec"]["defaultBackend"].take();
+    world.write_ingress(&file);
+    world
+        .refused(CREATE)
+        .says(&["cluster bare: the Ingress has no default backend", "Add spec.defaultBackend"]);
+    world.write_ingress(&ingress("web", &[]));
+    world.converge(CREATE);
+}
+
+#[test]
 fn a_users_address_is_used_and_never_released() {
     let world = World::new();
     let ip = world.sandbox.reserve_address("mine").unwrap();

@@ -34,6 +34,15 @@ fn create_delete_create_ends_on_the_new_address() {
 }
 
 #[test]
+fn a_name_that_another_tool_deleted_is_brought_back() {
+    let world = World::new();
+    world.sandbox.add_endpoints_service(NAME, "198.51.100.1", &[]);
+    world.sandbox.soft_delete_endpoints_service(NAME);
+    world.converge(&create());
+    assert_eq!(world.serving(&Request::http(NAME, "/")), ["eu", "us"]);
+}
+
+#[test]
 fn a_new_name_replaces_the_one_that_we_made() {
     let world = World::new();
     world.converge(&create());
@@ -70,7 +79,9 @@ fn a_name_moves_between_balancers_only_with_force() {
 fn a_real_api_or_a_foreign_name_is_refused() {
     let world = World::new();
     world.sandbox.add_endpoints_service(NAME, "198.51.100.1", &["/orders"]);
+    let config = world.sandbox.endpoints_config(NAME);
     world.refused(&format!("{} --force", create())).says(&["is a real API"]);
+    assert!(config.is_some() && world.sandbox.endpoints_config(NAME) == config);
     world
         .run(&format!("{CREATE} --endpoints-dns shop.example.com"))
         .exits(2)
