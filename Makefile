@@ -21,9 +21,9 @@ docs:
 corpus:
 	CORPUS="$(CORPUS)" $(CLI_TESTS) -- --ignored corpus::
 
-# Random commands under random faults.
+# Random commands under random faults. Optimised, because tracing after every write is most of its work.
 soak:
-	$(CLI_TESTS) -- --ignored --nocapture soak::
+	$(CLI_TESTS) --release -- --ignored --nocapture soak::
 
 # The release binary beside Terraform.
 bench: $(TOOLS)/terraform/installed
