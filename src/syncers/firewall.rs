@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::model::{
-    Balancer, Change, Claim, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Phase, Presence,
-    Problem, Report, Role, Spec, Wanted, listed, shell_word,
+    Balancer, Change, Claim, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Member, Phase,
+    Presence, Problem, Report, Role, Spec, Wanted, listed, shell_word,
 };
 
 static KIND: Kind = Kind {
@@ -39,16 +39,8 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted, report: &mut Report) 
         }
     }
     let mut needed = needed(spec, live, report);
-    // What groups of unknown clusters need is unknown too, so their rule loses only what is surely a leaver's.
-    if spec.members().any(|member| member.claim.is_none()) {
-        for (network, (_, rule)) in &rules {
-            let (found, opening) = (Opening::of(rule), needed.entry(network.clone()).or_default());
-            opening.tags.extend(found.tags.difference(&spec.leaving_tags).cloned());
-            if !found.is_bounded() {
-                opening.tags.clear();
-            }
-            opening.ports.extend(found.ports);
-        }
+    for (network, (_, rule)) in &rules {
+        keep_what_may_be_needed(spec, network, Opening::of(rule), &mut needed);
     }
     check_readable(&needed, live, report);
 
@@ -139,6 +131,29 @@ fn needed(spec: &Spec, live: &Live, report: &mut Report) -> BTreeMap<Link, Openi
         opening.ports.extend(claim.ports.iter().chain(&in_use).map(u16::to_string));
     }
     needed
+}
+
+fn keep_what_may_be_needed(
+    spec: &Spec,
+    network: &Link,
+    found: Opening,
+    needed: &mut BTreeMap<Link, Opening>,
+) {
+    // What groups of unknown clusters need is unknown too, so their rule loses only what is surely a leaver's.
+    if spec.members().any(|member| member.claim.is_none()) {
+        let opening = needed.entry(network.clone()).or_default();
+        opening.tags.extend(found.tags.difference(&spec.leaving_tags).cloned());
+        if !found.is_bounded() {
+            opening.tags.clear();
+        }
+        opening.ports.extend(found.ports);
+    // A NEG follows its Service's target port at once, and only `create` reads that in every cluster.
+    } else if let Some(opening) = needed.get_mut(network)
+        && spec.front().is_none()
+        && spec.members().any(Member::is_neg)
+    {
+        opening.ports.extend(found.ports);
+    }
 }
 
 fn check_readable(needed: &BTreeMap<Link, Opening>, live: &Live, report: &mut Report) {

@@ -46,6 +46,27 @@ fn a_cluster_ip_service_serves_and_a_new_zone_is_attached_by_the_next_create() {
 }
 
 #[test]
+fn only_create_closes_a_port_that_a_staying_cluster_may_have_moved_to() {
+    let world = World::new();
+    let web = |target| Service::new("web").kind("ClusterIP").port(Port::new(80).target(target));
+    world.sandbox.deploy("eu", &web(9090)).unwrap();
+    world.sandbox.deploy("us", &web(8080)).unwrap();
+    world.converge(CREATE);
+    world.sandbox.deploy("us", &web(9090)).unwrap();
+    world.settle();
+    assert_eq!(world.serving(&http("/")), ["eu", "us"]);
+
+    world.sandbox.watch([http("/")]);
+    world.ok("remove-clusters app -k kubeconfig --kubecontexts eu");
+    world.settle();
+    world.assert_no_failed_request();
+    assert_eq!(world.only("firewalls")["targetTags"].as_array().unwrap().len(), 1);
+    world.converge(&format!("{CREATE} --kubecontexts us --force"));
+    assert_eq!(world.only("firewalls")["allowed"][0]["ports"], json!(["9090"]));
+    world.assert_no_failed_request();
+}
+
+#[test]
 fn the_annotation_is_merged_and_only_unused_entries_of_ours_are_removed() {
     let mut world = World::new();
     world.add(Cluster::new("asia", &["asia-east1-a"]), "asia");
