@@ -89,7 +89,11 @@ impl World {
         );
         self.write("check.sh", script);
         ["held", "verdict"].iter().for_each(|name| drop(std::fs::remove_file(self.path(name))));
-        self.spawn_until(&format!("{line} --check '. ./check.sh'"), || self.path("held").exists())
+        let child =
+            self.spawn_until(&format!("{line} --check '. ./check.sh'"), || self.path("held").exists());
+        // A hold of no length begins before the move has reached the proxies.
+        self.settle();
+        child
     }
 
     /// Returns the command while it still runs.
