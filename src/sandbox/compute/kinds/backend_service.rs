@@ -195,15 +195,12 @@ fn check_backend(draft: &Draft, service: &Value, backend: &Value) -> Checked {
     }
     within(backend, "maxRate", 0., f64::from(i32::MAX))?;
     within(backend, "maxUtilization", 0., 1.)?;
-    let ports = draft.linked(&backend["group"])["namedPorts"].items();
-    let named = is_neg || ports.iter().any(|port| port["name"] == service["portName"]);
-    let tolerated = !draft.world.settings.refuses_missing_named_port;
-    require(
-        named || tolerated,
-        "portName",
-        &service["portName"],
-        "The named port is not defined on every group.",
-    )
+    if is_neg || !draft.world.settings.refuses_missing_named_port {
+        return Ok(());
+    }
+    let (ports, name) = (draft.linked(&backend["group"])["namedPorts"].items(), &service["portName"]);
+    let named = ports.iter().any(|port| port["name"] == *name);
+    require(named, "portName", name, "The named port is not defined on every group.")
 }
 
 /// The rules between services that share an instance group. They fail the operation, not the request.
