@@ -1,5 +1,7 @@
 //! What a balancer's resources are called, and how they are recognised as its own.
 
+use std::ops::RangeInclusive;
+
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -13,6 +15,7 @@ pub const GROUP_PATTERN: &str = "k8s-ig.*";
 pub const OUR_GROUP_DESCRIPTION: &str = "Nodes of one Kubernetes cluster in one zone. Made by mci.";
 /// Where Google's proxies and health checks connect from.
 pub const GOOGLE_RANGES: [&str; 2] = ["130.211.0.0/22", "35.191.0.0/16"];
+pub const NODE_PORTS: RangeInclusive<u16> = 30000..=32767;
 const PREFIX: &str = "mci1-";
 const OWNER_PHRASE: &str = "kubernetes multicluster loadbalancer ";
 /// kubemci cuts a longer name here and adds `0`.

@@ -1,13 +1,11 @@
 //! What a backend takes over from the live service, or from the one that it replaces.
 
-use std::ops::RangeInclusive;
-
 use serde_json::Value;
 
 use super::backends::kind_of;
-use crate::model::{BackendKind, BackendSpec, HealthCheck, IapSpec, Json, Link, Live, Problem, Report};
-
-const NODE_PORTS: RangeInclusive<u16> = 30000..=32767;
+use crate::model::{
+    BackendKind, BackendSpec, HealthCheck, IapSpec, Json, Link, Live, NODE_PORTS, Problem, Report,
+};
 
 /// Takes over what must not be lost from the live service, and refuses what cannot work with it.
 pub fn reconcile_with_live(backend: &mut BackendSpec, kind: BackendKind, live: &Live, report: &mut Report) {

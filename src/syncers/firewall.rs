@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::model::{
-    Balancer, Change, Claim, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Member, Phase,
-    Presence, Problem, Report, Role, Spec, Wanted, listed, shell_word,
+    Balancer, Change, Claim, Compare, Field, GOOGLE_RANGES, Goal, Json, Kind, Link, Live, Member, NODE_PORTS,
+    Phase, Presence, Problem, Report, Role, Spec, Wanted, listed, shell_word,
 };
 
 static KIND: Kind = Kind {
@@ -152,7 +152,8 @@ fn keep_what_may_be_needed(
         && spec.front().is_none()
         && spec.members().any(Member::is_neg)
     {
-        opening.ports.extend(found.ports);
+        let is_node_port = |port: &String| port.parse().is_ok_and(|port| NODE_PORTS.contains(&port));
+        opening.ports.extend(found.ports.into_iter().filter(|port| !is_node_port(port)));
     }
 }
 
