@@ -59,8 +59,11 @@ fn checks_then_writes(act: &Act) -> Verdict {
     let is_timed_out = act.step.trouble.needs_timeout() && output.contains("timed out");
     let has_failed = act.status() == Some(1) && !is_hit && !is_timed_out;
     ensure!(!has_failed || !is_plainly_allowed(act), "it failed for no reason");
-    let is_for_health =
-        act.stage.is_ailing && output.split("Error").skip(1).any(|error| error.contains("health"));
+    // A line of progress may quote Google's `backendError`.
+    let lines = output.lines().skip_while(|line| !line.starts_with("Error"));
+    let error = lines.collect::<Vec<_>>().join("\n");
+    let finishes_going_back = act.was_killed && error.contains("an earlier run of this migration failed");
+    let is_for_health = act.stage.is_ailing && (error.contains("health") || finishes_going_back);
     let only_reads = matches!(act.step.command, Command::Plan(_) | Command::List);
     if only_reads || (has_failed && !is_for_health) {
         ensure!(act.writes.is_empty(), "it failed or only reads, but wrote");
@@ -73,7 +76,6 @@ fn checks_then_writes(act: &Act) -> Verdict {
         "no answer from",
         "not in the form",
     ];
-    let error = output.split_once("Error").map_or("", |(_, error)| error);
     ensure!(
         !has_failed || !passing.iter().any(|words| error.contains(words)),
         "a passing fault made it fail"
