@@ -56,7 +56,7 @@ pub fn departure(
 
     let state = if is_attached { "drained" } else { "not attached" };
     let tidy = if is_attached {
-        " Its groups are still attached here; run `mci remove-clusters` first, or they outlive it."
+        " Deleting it fails no request, but leaves its groups behind unless `mci remove-clusters` detaches them first."
     } else {
         ""
     };

@@ -38,6 +38,11 @@ impl Tally {
     pub fn is_up(&self) -> bool {
         self.healthy > 0
     }
+
+    /// Known to be, which is more than not being up.
+    pub fn is_down(&self) -> bool {
+        !self.is_up() && self.total > 0 && self.unreadable == 0
+    }
 }
 
 /// A count that lacks a group is null, lest a script take it for the whole.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ClusterWrite, Kind, Link, Member, ObjectName, Problem, Target};
+use super::{Capacities, ClusterWrite, Kind, Link, Member, ObjectName, Problem, Target};
 
 /// Make before break: a phase starts only when the one before has succeeded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -121,6 +121,7 @@ impl Step {
         let subject = match &gate {
             Gate::Healthy(check) => format!("healthy backends of {}", check.target),
             Gate::Settled => "Google's proxies to catch up".to_owned(),
+            Gate::Capacities { .. } => "another look at the capacities".to_owned(),
             Gate::NegsReady { service, port, .. } => format!("NEGs of {service}:{port}"),
         };
         Self::new(phase, Verb::Wait, subject, Action::Gate(gate))
@@ -205,6 +206,11 @@ pub enum Gate {
     Healthy(HealthGate),
     /// A finished operation has not yet reached Google's proxies.
     Settled,
+    /// Nobody has changed those of the services that had the routes. It follows every look at health.
+    Capacities {
+        expected: Capacities,
+        have_routes_moved: bool,
+    },
     NegsReady {
         context: String,
         service: ObjectName,

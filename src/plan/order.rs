@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Json, Kind, Link, Live, Phase, Step, Wanted};
+use crate::model::{Action, Gate, Json, Kind, Link, Live, Phase, Step, Wanted};
 
 /// A step before it has its place in the plan.
 pub struct Draft {
@@ -99,6 +99,11 @@ fn waits(drafts: &[Draft], wanted: &Reliance, live: &Reliance) -> Vec<BTreeSet<u
         waits[index].extend(earlier.into_iter().flat_map(steps_of));
         for other in later.into_iter().flat_map(steps_of) {
             waits[other].insert(index);
+        }
+        if matches!(draft.step.action, Action::Gate(Gate::Capacities { .. })) {
+            let is_health =
+                |other: &usize| matches!(drafts[*other].step.action, Action::Gate(Gate::Healthy(_)));
+            waits[index].extend((0..drafts.len()).filter(is_health));
         }
         if draft.is_chained && drafts[index - 1].step.phase == phase {
             waits[index].insert(index - 1);

@@ -1,7 +1,7 @@
 //! Runs a plan: phase by phase, and within one as concurrently as the steps allow. It makes no choices.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -29,6 +29,8 @@ pub enum Outcome {
     Revealing,
     /// Its input had changed.
     Conflict(Problem),
+    /// Someone has changed capacities since they were read. These, by cluster, have missed some services.
+    Overtaken(BTreeMap<String, f64>),
     NeedsWarmUp,
     Failed(Vec<Problem>),
     Abandoned,
@@ -45,6 +47,7 @@ pub struct Round {
     pub ending: Ending,
     pub wrote: bool,
     pub needs_warm_up: bool,
+    pub capacities_to_follow: BTreeMap<String, f64>,
 }
 
 #[derive(Default)]
@@ -53,6 +56,7 @@ struct Tally<'a> {
     written: BTreeSet<&'a Link>,
     wrote: bool,
     needs_warm_up: bool,
+    capacities_to_follow: BTreeMap<String, f64>,
     is_incomplete: bool,
     conflicts: Vec<Problem>,
     failures: Vec<Problem>,
@@ -101,7 +105,8 @@ impl<'a> Executor<'a> {
         } else {
             Ending::Finished
         };
-        Round { ending, wrote: tally.wrote, needs_warm_up: tally.needs_warm_up }
+        let Tally { wrote, needs_warm_up, capacities_to_follow, .. } = tally;
+        Round { ending, wrote, needs_warm_up, capacities_to_follow }
     }
 
     async fn run_phase<'p>(&self, steps: &'p [Step], phase: Phase, tally: &mut Tally<'p>) {
@@ -134,6 +139,10 @@ impl<'a> Executor<'a> {
                 }
                 Outcome::Revealing | Outcome::Abandoned => {}
                 Outcome::Conflict(problem) => tally.conflicts.push(problem),
+                Outcome::Overtaken(capacities) => {
+                    tally.conflicts.push(Problem::new("someone else changed a capacity"));
+                    tally.capacities_to_follow.extend(capacities);
+                }
                 Outcome::NeedsWarmUp => tally.needs_warm_up = true,
                 Outcome::Failed(problems) => {
                     self.failure.cancel();

@@ -83,7 +83,7 @@ impl Executor<'_> {
         match gate {
             Gate::Healthy(gate) => gate.is_passed || (self.consent.allow_outage && !gate.is_arrival),
             Gate::Settled => Instant::now() >= self.settled_at(),
-            Gate::NegsReady { .. } => false,
+            Gate::NegsReady { .. } | Gate::Capacities { .. } => false,
         }
     }
 
@@ -105,6 +105,9 @@ impl Executor<'_> {
         match gate {
             Gate::Healthy(gate) => self.arrival(gate, entry).await,
             Gate::NegsReady { context, service, port } => self.negs(context, service, *port, entry).await,
+            Gate::Capacities { expected, have_routes_moved } => {
+                self.compare_capacities(expected, *have_routes_moved).await
+            }
             Gate::Settled => {
                 entry.saw(format!("--settle is {}", short_duration(self.session.patience.settle)));
                 sleep_until(self.settled_at()).await;

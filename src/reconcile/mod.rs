@@ -6,6 +6,7 @@ mod health;
 mod inspect;
 mod journal;
 mod observe;
+mod races;
 mod reader;
 mod step;
 
@@ -111,7 +112,10 @@ impl Session {
             let executor = Executor::new(self, &spec, consent, &last_change);
             let round = executor.run(&plan).await;
             let unread = unread_services(&live);
+            self.follow(round.capacities_to_follow, consent).await?;
+            let may_have_missed_a_service = round.wrote && matches!(intent, Intent::SetCapacity { .. });
             match round.ending {
+                Ending::Finished if may_have_missed_a_service && self.has_url_map_changed(&live).await => {}
                 Ending::Finished if unread.is_empty() => {
                     return Ok(Applied { live, spec, attached_before: std::mem::take(attached_before) });
                 }

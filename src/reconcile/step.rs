@@ -27,7 +27,7 @@ impl Executor<'_> {
         let mut outcome = self.act(step, &entry).await.unwrap_or_else(|problems| Outcome::Failed(problems.0));
         entry.end(match &outcome {
             Outcome::Done | Outcome::Revealing => State::Done,
-            Outcome::Conflict(_) | Outcome::NeedsWarmUp => State::Outdated,
+            Outcome::Conflict(_) | Outcome::Overtaken(_) | Outcome::NeedsWarmUp => State::Outdated,
             Outcome::Failed(_) => State::Failed,
             Outcome::Abandoned => State::Skipped,
         });
@@ -65,6 +65,10 @@ impl Executor<'_> {
             // A drain tries every service, so a look at those that stay goes on whatever else fails.
             Action::Gate(Gate::Healthy(gate)) if !gate.is_arrival => {
                 return self.survivors(gate, entry).await;
+            }
+            // The routes have moved whatever else fails, and no later run could tell what they missed.
+            Action::Gate(gate @ Gate::Capacities { have_routes_moved: true, .. }) => {
+                return self.wait(gate, step.phase, entry).await;
             }
             Action::Gate(gate) => {
                 let passed = self.failure.run_until_cancelled(self.wait(gate, step.phase, entry)).await;
@@ -116,16 +120,18 @@ impl Executor<'_> {
         let look = || self.session.health_until_one_is_up(&watch.service, &watch.members);
         let is_watched = !self.consent.allow_outage && look().await.values().any(Health::is_healthy);
         let [patch, undo] = patches.map(|patch| ComputeWrite::Patch(patch.clone()));
+        if is_watched {
+            entry.saw("if interrupted, this stays even if it turns the backends unhealthy");
+        }
         let outcome = self.write(step, link, &patch, false, None, entry).await?;
         if !is_watched || !matches!(outcome, Outcome::Done) {
             return Ok(outcome);
         }
-        entry.saw("checking that its backends stay healthy");
+        entry.saw("checking that its backends stay healthy; if interrupted, the change stays");
         let end = Instant::now() + watch.duration.min(self.session.patience.settle);
         loop {
             let is_last = Instant::now() >= end;
-            let tally = Tally::of(look().await.values());
-            if !tally.is_up() && tally.total > 0 && tally.unreadable == 0 {
+            if Tally::of(look().await.values()).is_down() {
                 break;
             } else if is_last {
                 return Ok(Outcome::Done);

@@ -7,7 +7,7 @@ use crate::model::{ADDRESS_TO_RESERVE, AddressRef, Json, Live, Problem, Report, 
 /// The one that is named; else the one in use; else our own.
 pub fn main(named: Option<&AddressRef>, live: &Live, report: &mut Report) -> String {
     if let Some(named) = named {
-        return report.take(look_up(named, live)).unwrap_or_default();
+        return report.take(look_up(named, "", live)).unwrap_or_default();
     }
     let reserved = || live.our(Role::ADDRESS).map(|(_, address)| address.text("address").to_owned());
     let found =
@@ -25,7 +25,7 @@ pub fn second(setting: &Setting<AddressRef>, main: &str, live: &Live, report: &m
         Setting::Off => return None,
         Setting::On(named) => named,
     };
-    let ip = report.take(look_up(named, live))?;
+    let ip = report.take(look_up(named, " --ip-version IPV6", live))?;
     if !ip.contains(':') || ip == main {
         let problem =
             Problem::new(format!("--static-ipv6 names {named} ({ip}), which is not a second, IPv6 address"));
@@ -41,7 +41,7 @@ fn in_use(roles: [Role; 2], live: &Live) -> Option<String> {
     roles.iter().find_map(|role| Some(live.our(*role)?.1.text("IPAddress").to_owned()))
 }
 
-fn look_up(named: &AddressRef, live: &Live) -> Result<String, Problem> {
+fn look_up(named: &AddressRef, gcloud_flags: &str, live: &Live) -> Result<String, Problem> {
     let project = &live.balancer.project;
     let found = live.all(Role::ADDRESS.collection).find(|(link, address)| match named {
         AddressRef::Name(name) => link.name == *name,
@@ -51,7 +51,7 @@ fn look_up(named: &AddressRef, live: &Live) -> Result<String, Problem> {
     let Some((link, address)) = found else {
         let name = if let AddressRef::Name(name) = named { name } else { "NAME" };
         return Err(Problem::new(format!("the global address {named} is not reserved in project {project}")).hint(format!(
-            "Reserve one with `gcloud compute addresses create {} --global --project {}`. A regional address will not do.",
+            "Reserve one with `gcloud compute addresses create {} --global{gcloud_flags} --project {}`. A regional address will not do.",
             shell_word(name),
             shell_word(project)
         )));

@@ -19,6 +19,10 @@ pub fn check(
     let mut before: Vec<&Value> = attached.iter().filter_map(|link| live.get(link)).collect();
     before.retain(|certificate| live.is_serving && is_valid(certificate, live.read_at));
     let Some(mut after) = after.iter().copied().collect::<Option<Vec<&Value>>>() else { return };
+    // The error may be that a certificate is missing.
+    if !report.errors.is_empty() {
+        return;
+    }
     if after.is_empty() {
         return closing(!before.is_empty(), live, wanted, report);
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{health_check, routes};
 use crate::model::{
-    BackendSpec, Extent, Gate, HealthCheck, HealthGate, Json, Link, Live, Member, Phase, Problem, Role, Spec,
-    Step, Task, Wanted,
+    BackendSpec, Capacities, Extent, Gate, HealthCheck, HealthGate, Json, Link, Live, Member, Phase, Problem,
+    Role, Spec, Step, Task, Wanted,
 };
 
 pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
@@ -52,7 +52,31 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
         task.before.extend(url_map.filter(|_| gains).map(|(link, _)| link.clone()));
         wanted.chains.push(vec![task]);
     }
+    if let Some((map, _)) = url_map.filter(|_| !gaining.is_subset(&routed)) {
+        let expected = kept_capacities(spec, &routed, live);
+        let look = |have_routes_moved| {
+            Task::from(Step::gate(
+                Phase::Shift,
+                Gate::Capacities { expected: expected.clone(), have_routes_moved },
+            ))
+        };
+        wanted.chains.extend([vec![look(false).before(map)], vec![look(true).after(map)]]);
+    }
     settle_before_rewiring(spec, &routed, live, wanted);
+}
+
+/// Those of the routed services, but for the members that this plan drains.
+fn kept_capacities(spec: &Spec, routed: &BTreeSet<Link>, live: &Live) -> Capacities {
+    let mut capacities = Capacities::new();
+    for service in routed {
+        let backend = spec.backends.iter().find(|backend| backend.service == *service);
+        for member in live.get(service).map(Member::all_of).unwrap_or_default() {
+            if backend.is_none_or(|backend| backend.members.iter().any(|kept| kept.group == member.group)) {
+                capacities.insert((service.clone(), member.group), member.capacity);
+            }
+        }
+    }
+    capacities
 }
 
 /// A job from before a migration names the drained cluster and not its successor, whose load would fall on the rest.

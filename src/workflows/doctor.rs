@@ -50,10 +50,11 @@ pub(super) async fn examine(session: &Session) -> Result<(Live, Vec<Finding>), P
         .map(|member| names.of(member).to_owned())
         .collect();
     if !unseen.is_empty() {
-        session.journal.note(format!(
-            "Services, Pods and nodes were not checked in {}; name them in --kubecontexts for that.",
-            listed(unseen)
-        ));
+        let is_named = |name: &String| session.clusters.iter().any(|cluster| cluster.name() == name);
+        let advice = if unseen.iter().all(is_named) { "" } else { "; name them in --kubecontexts for that" };
+        session
+            .journal
+            .note(format!("Services, Pods and nodes were not checked in {}{advice}.", listed(unseen)));
     }
     report.warnings.into_iter().for_each(|warning| session.journal.warn(warning));
     let mut findings = diagnose::findings(&live, &health, !session.skip_firewall, Timestamp::now());

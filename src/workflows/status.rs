@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use crate::diagnose::{Departure, Overview, departure, overview, tally_by_cluster};
-use crate::model::{Health, Live, Member, Problem, Problems, Verb, listed, short_duration, target_of};
+use crate::diagnose::{Departure, Overview, Tally, departure, overview, tally_by_cluster};
+use crate::model::{Health, Live, Member, Problem, Problems, Spec, Verb, listed, short_duration, target_of};
 use crate::reconcile::{Applied, Session, State};
 
 /// The overview, and why any health in it is unknown. Nothing tells when a drain was made, so only `settles`, which
@@ -76,4 +77,18 @@ pub async fn unhealthy_among(
         }
     }
     warnings
+}
+
+/// A warning for each Service that is known to have no healthy endpoint in any cluster with capacity.
+pub async fn unserved(session: &Session, spec: &Spec) -> Vec<Problem> {
+    let looks = spec.backends.iter().map(|backend| async {
+        let members: Vec<Member> =
+            backend.members.iter().filter(|member| member.has_capacity()).cloned().collect();
+        let tally = Tally::of(session.health_until_one_is_up(&backend.service, &members).await.values());
+        tally.is_down().then(|| {
+            Problem::new(format!("{} has no healthy backend ({tally}), so its requests fail", backend.target))
+                .hint("`mci doctor` says why.")
+        })
+    });
+    join_all(looks).await.into_iter().flatten().collect()
 }

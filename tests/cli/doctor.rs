@@ -223,6 +223,23 @@ fn no_ready_pods() {
 }
 
 #[test]
+fn a_cluster_that_is_drained_only_in_part() {
+    let world = World::with_balancer_for("NodePort");
+    world.sandbox.add_zone("eu", "europe-west1-d").unwrap();
+    world.converge(&format!("{CREATE} --force"));
+    let service = format!("backendServices/{}", world.created("backendServices")[0]);
+    let drain_one_zone = |service: &mut serde_json::Value| {
+        let mut backends = service["backends"].as_array_mut().unwrap().iter_mut();
+        let backend = backends.find(|backend| backend["group"].to_string().contains("europe-west1-d"));
+        backend.unwrap()["capacityScaler"] = 0.into();
+    };
+    world.sandbox.edit(&service, drain_one_zone).unwrap();
+    world.assert_findings(WITH, &["warning backend service eu"], "and not for others");
+    world.ok("drain app --kubecontexts eu");
+    world.ok("doctor app -k kubeconfig").prints(&["No problems found."]);
+}
+
+#[test]
 fn a_first_create_explains_itself_before_the_timeout() {
     let world = World::new();
     world.sandbox.set_healthy("eu", false).unwrap();

@@ -106,7 +106,8 @@ fn a_drain_reads_little_and_needs_neither_the_lost_region_nor_any_cluster() {
     reads.retain(|request| !request.write && !request.path.contains("/operations/"));
     let count = |part: &str| reads.iter().filter(|request| request.path.contains(part)).count();
     assert_eq!(count("/urlMaps/") + count("/backendServices/"), reads.len(), "{reads:#?}");
-    assert_eq!((count("/urlMaps/"), reads.len() - count("getHealth"), world.writes().len()), (1, 3, 2));
+    // The URL map before and after, and each service once.
+    assert_eq!((count("/urlMaps/"), reads.len() - count("getHealth"), world.writes().len()), (2, 4, 2));
     // One group a service, or both if the first is slow to answer.
     assert!((2..=4).contains(&count("getHealth")));
     world.sandbox.clear_faults();

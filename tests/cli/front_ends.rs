@@ -119,6 +119,7 @@ fn an_ipv6_address_is_added_kept_and_removed() {
     world.sandbox.reserve_address("four").unwrap();
     world.sandbox.seed("addresses", json!({"name": "six", "ipVersion": "IPV6"})).unwrap();
     world.refused(&format!("{CREATE} --static-ipv6 four")).says(&["not a second, IPv6 address"]);
+    world.refused(&format!("{CREATE} --static-ipv6 none")).says(&["create none --global --ip-version IPV6"]);
     world.converge(&format!("{CREATE} --static-ipv6 six"));
     assert_eq!(world.serving(&http("/").at("six")), ["eu", "us"]);
     world.assert_empty_plan(CREATE);

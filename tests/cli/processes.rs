@@ -3,12 +3,13 @@
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use mci::sandbox::{Cluster, Effect, Fault, Service};
+use mci::sandbox::{Cluster, Effect, Fault, Landing, Service};
 use serde_json::Value;
 
 use crate::world::{CREATE, PATIENCE, Run, World, finish, http, ingress};
 
 const ADD_ASIA: &str = "add-clusters app -k kubeconfig --kubecontexts asia";
+const DRAIN_EU: &str = "drain app --kubecontexts eu";
 
 #[track_caller]
 fn wait_until(is_reached: impl Fn() -> bool) {
@@ -63,14 +64,75 @@ fn watched_world() -> World {
 
 #[test]
 fn add_clusters_beside_drain_loses_neither_change() {
-    let drain = "drain app --kubecontexts eu";
-    for lines in [[ADD_ASIA, drain], [drain, ADD_ASIA]] {
+    for lines in [[ADD_ASIA, DRAIN_EU], [DRAIN_EU, ADD_ASIA]] {
         let world = watched_world();
         both_succeed(race(&world, lines, "/backendServices/"));
         assert_eq!(world.serving(&http("/")), ["asia", "us"]);
         world.assert_no_failed_request();
         world.assert_empty_plan(&format!("{CREATE} --kubecontexts asia,eu,us"));
     }
+}
+
+/// Each moves routes to a backend service that is new.
+fn moves_to_a_new_service() -> [(World, String); 2] {
+    let (replacing, adding) = (watched_world(), watched_world());
+    adding.deploy(&Service::new("api"));
+    adding.write_ingress(&ingress("web", &[("/api", "api")]));
+    let create = format!("{CREATE} --kubecontexts eu,us --force");
+    [(replacing, format!("{create} --backends negs")), (adding, create)]
+}
+
+#[test]
+fn a_drain_during_a_create_reaches_its_new_backend_services() {
+    for (path, is_before_the_move) in [("/backendServices", true), ("/urlMaps/", false)] {
+        for (world, create) in moves_to_a_new_service() {
+            let run = stall(&world, &create, path);
+            world.run(DRAIN_EU).exits(0);
+            world.sandbox.watch([http("/api")]);
+            world.sandbox.clear_faults();
+            finish(run).exits(0).says(&["Cluster eu stays drained"]);
+            world.assert_at_rest("eu=0 us=100");
+            world.assert_no_failed_request();
+            let seen = world.sandbox.observations();
+            let mut landings = seen.iter().flat_map(|seen| &seen.landings);
+            assert!(
+                !is_before_the_move
+                    || !landings.any(|at| at.cluster == "eu" && (at.through_neg || at.service == "api"))
+            );
+        }
+    }
+}
+
+#[test]
+fn a_drain_that_outlasts_a_move_of_routes_follows_them() {
+    for (world, create) in moves_to_a_new_service() {
+        let drain = stall(&world, DRAIN_EU, "/backendServices/");
+        let mut run = world.spawn(&format!("{create} --settle 1h"));
+        wait_until(|| {
+            let at = |landing: &Landing| landing.through_neg || landing.service == "api";
+            world.sandbox.trace_all(&http("/api")).is_ok_and(|spread| spread.landings().all(at))
+        });
+        run.kill().unwrap();
+        run.wait().unwrap();
+        world.sandbox.clear_faults();
+        finish(drain).exits(0);
+        world.converge(&create);
+        world.assert_at_rest("eu=0 us=100");
+    }
+}
+
+#[test]
+fn an_interrupted_health_check_change_is_not_hidden_by_the_next_run() {
+    let world = World::new();
+    world.deploy(&Service::new("web").probe("/ready"));
+    world.converge(CREATE).never_shows("Warning");
+    world.deploy(&Service::new("web").probe("/redy").answers(&["/ready"]));
+    world.sandbox.inject(Fault::new(Effect::OperationNeverEnds).path("/healthChecks/"));
+    let update = format!("{CREATE} --force");
+    world.run(&format!("{update} --timeout 3s")).exits(1).says(&["if interrupted, this stays"]);
+    world.sandbox.clear_faults();
+    world.settle();
+    world.ok(&update).says(&["default/web:80 has no healthy backend", "its requests fail"]);
 }
 
 #[test]

@@ -105,6 +105,10 @@ fn a_secret_is_rotated_with_no_failed_request_and_no_orphan() {
     world.assert_no_failed_request();
 
     world.sandbox.watch([http("/")]);
+    let mut mistyped = ingress("web", &[]);
+    mistyped["spec"]["tls"] = json!([{"secretName": "nope"}]);
+    world.write_ingress(&mistyped);
+    world.refused(UPDATE).says(&["nope"]).never_shows("port 443 closes");
     world.write_ingress(&ingress("web", &[]));
     world.converge(UPDATE).says(&["port 443 closes"]);
     assert!(["sslCertificates", "targetHttpsProxies"].iter().all(|kind| world.created(kind).is_empty()));

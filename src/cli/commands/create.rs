@@ -1,5 +1,6 @@
 //! `create` and `plan`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
@@ -12,11 +13,11 @@ use crate::cli::reply::{Exit, Outcome, Reply};
 use crate::cli::{Context, input, plan_view};
 use crate::manifest::parse_address;
 use crate::model::{
-    AddressRef, BackendKind, Declaration, Intent, Manifest, NOT_HEALTHY, ObjectName, Problem, Report,
+    AddressRef, BackendKind, Declaration, Intent, Manifest, Member, NOT_HEALTHY, ObjectName, Problem, Report,
     Setting, is_resource_name,
 };
 use crate::reconcile::Session;
-use crate::workflows::{broken_links, wait_until_serving};
+use crate::workflows::{broken_links, unserved, wait_until_serving};
 
 /// The most that `--wait` keeps back from `--timeout`, to find out why time ran out.
 const TIME_TO_DIAGNOSE: Duration = Duration::from_secs(15);
@@ -116,8 +117,17 @@ impl Create {
                     "Google reports the backends healthy. Its proxies can take some minutes more to follow.",
                 );
             }
-        } else if !applied.live.is_serving {
+        } else if applied.live.is_serving {
+            unserved(&session, &applied.spec)
+                .await
+                .into_iter()
+                .for_each(|warning| context.journal.warn(warning));
+        } else {
             context.journal.note("A new balancer needs some minutes to serve; `mci get-status` shows its health, and --wait waits for it.");
+        }
+        let drained = applied.spec.members().filter(|member| !member.has_capacity()).map(Member::cluster);
+        for cluster in drained.collect::<BTreeSet<_>>() {
+            context.journal.note(format!("Cluster {cluster} stays drained; `mci undrain` gives it traffic."));
         }
         let mut reply = membership_reply(&applied);
         reply.text += "\nSuccess.\n";

@@ -48,7 +48,10 @@ impl Delete {
                 "There is nothing of load balancer {} in project {}.",
                 self.name.name, session.balancer.project
             ));
-        } else if !applied.attached_before.iter().all(is_cleaned) {
+        } else {
+            context.journal.note(format!("Load balancer {} is deleted.", self.name.name));
+        }
+        if !applied.attached_before.iter().all(is_cleaned) {
             context.journal.note("Clusters that were not given keep their Ingress and any NEG annotations. Run this again with their kubeconfig to clean them.");
         }
         context.note_kubemcis_ingress(&applied);

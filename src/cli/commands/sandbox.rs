@@ -93,7 +93,7 @@ fn guide(directory: &str) -> String {
          Ctrl-C stops it, and nothing is kept. In another terminal:\n\
          \n  cd {} && . ./env.sh\
          \n  mci create shop -i ingress.yaml --kubecontexts eu,us-blue --wait\
-         \n  curl $FRONT                                       # which cluster answers?\
+         \n  sleep 1; curl $FRONT                              # which cluster answers?\
          \n  curl $FRONT -H 'X-Client-Region: europe-west1'    # and for a user there?\
          \n  curl $SANDBOX/trace                               # every answer's share\
          \n  curl -X POST $SANDBOX/clusters/eu/unhealthy       # or /healthy\

@@ -17,7 +17,7 @@ use crate::model::{
 };
 
 /// For reads that may be aimed at a region that is down, and that the command can do without.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(10);
+pub const OUTAGE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What earlier rounds saw and later ones may no longer find.
 #[derive(Default)]

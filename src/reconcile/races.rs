@@ -1,0 +1,73 @@
+//! A drain beside a `create` that moves routes to a backend service which the drain cannot know of.
+//!
+//! No fingerprint spans the two. So each writes and then reads what the other writes, and one of them notices.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::execute::{Executor, Outcome};
+use super::observe::OUTAGE_PATIENCE;
+use super::{Consent, Failure, Session};
+use crate::model::{Capacities, Choice, Intent, Live, Member, Problem, Problems, Role, percent};
+
+impl Executor<'_> {
+    pub async fn compare_capacities(
+        &self,
+        expected: &Capacities,
+        have_routes_moved: bool,
+    ) -> Result<Outcome, Problems> {
+        let services: BTreeSet<_> = expected.keys().map(|(service, _)| service.clone()).collect();
+        let mut changed = BTreeMap::new();
+        for (link, reading) in self.session.reader().each(services).await {
+            for member in reading?.as_ref().map(Member::all_of).unwrap_or_default() {
+                if expected
+                    .get(&(link.clone(), member.group.clone()))
+                    .is_some_and(|was| *was != member.capacity)
+                {
+                    changed.insert(member.cluster().to_owned(), member.capacity);
+                }
+            }
+        }
+        if changed.is_empty() {
+            return Ok(Outcome::Done);
+        }
+        // Until they have routes, new services inherit the capacities whenever they are planned.
+        changed.retain(|cluster, _| have_routes_moved && self.spec.cluster_names.contains(cluster));
+        Ok(Outcome::Overtaken(changed))
+    }
+}
+
+impl Session {
+    /// Repeats someone else's change of capacities, for the services that it missed.
+    pub(super) async fn follow(
+        &self,
+        capacities: BTreeMap<String, f64>,
+        consent: Consent,
+    ) -> Result<(), Failure> {
+        let session = Session { clusters: Vec::new(), ..self.clone() };
+        // Raising first keeps the most capacity.
+        let mut capacities = Vec::from_iter(capacities);
+        capacities.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+        for (name, capacity) in capacities {
+            self.journal.note(format!(
+                "Someone set {name} to {} while the routes moved, so the new backend services follow.",
+                percent(capacity)
+            ));
+            let clusters = Choice { names: vec![name], groups: Vec::new() };
+            Box::pin(session.apply(&Intent::SetCapacity { clusters, capacity }, consent)).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn has_url_map_changed(&self, live: &Live) -> bool {
+        let Some((link, before)) = live.our(Role::URL_MAP) else { return false };
+        match self.google.impatient(OUTAGE_PATIENCE).get(link).await {
+            Ok(now) => now.is_some_and(|now| now["fingerprint"] != before["fingerprint"]),
+            Err(error) => {
+                let hint =
+                    "If `mci create` ran at the same time, check the capacities with `mci get-status`.";
+                self.journal.warn(Problem::from(error).hint(hint));
+                false
+            }
+        }
+    }
+}
