@@ -36,7 +36,7 @@ use retry::{Deadlines, Retry};
 use transport::Transport;
 
 const MOST_READS: usize = 128;
-const MOST_OPERATIONS: usize = 128;
+const MOST_OPERATIONS: usize = 256;
 
 /// A client whose clones share connections, credentials and limits. Dropping a future cancels its call,
 /// though not an operation that Google has already accepted.

@@ -24,6 +24,8 @@ impl Google {
     pub async fn health(&self, service: &Link, group: &Link) -> Result<Option<(usize, usize)>, Error> {
         let call =
             self.call(Api::Compute, Method::POST, &[service.segments(), vec!["getHealth"]].concat())?;
+        // The whole answer describes every node, and is asked for once for each Service.
+        let call = call.query("fields", "healthStatus/healthState");
         let answer = self.read(&call.body(json!({"group": group.url()}))).await?;
         let endpoints = answer.items("healthStatus");
         let healthy = endpoints.iter().filter(|endpoint| endpoint.text("healthState") == "HEALTHY").count();

@@ -13,7 +13,7 @@ use crate::model::{Environment, Problem};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 /// An HTTP/2 connection carries about 100 requests at once, so long waits get connections of their own.
-const WAITING_LANES: usize = 2;
+const WAITING_LANES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Lane {

@@ -204,16 +204,16 @@ async fn operations_are_bounded_and_do_not_starve_reads() {
     let google = server.google();
     let count = |ending| server.lines().iter().filter(|line| line.ends_with(ending)).count();
     let read_when_full = async {
-        while count("/wait") < 128 {
+        while count("/wait") < 256 {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         google.get(&service()).await.unwrap()
     };
     tokio::select! {
-        _ = join_all((0..140).map(|_| insert(&google))) => panic!("no operation should end"),
+        _ = join_all((0..270).map(|_| insert(&google))) => panic!("no operation should end"),
         found = read_when_full => assert!(found.is_some()),
     }
-    assert_eq!(count("/backendServices"), 128);
+    assert_eq!(count("/backendServices"), 256);
 }
 
 #[test]

@@ -72,7 +72,7 @@ pub fn handle(world: &mut World, call: &Call) -> Result<Reply, ApiError> {
         return Ok(Reply::Wait(path, ended));
     }
     let mut answer = match method {
-        "getHealth" => queries::health(world, &path, &call.json()?)?,
+        "getHealth" => queries::health(world, call, &path)?,
         "listInstances" => queries::instances(world, call, &path)?,
         "listNetworkEndpoints" => queries::network_endpoints(world, call, &path)?,
         "validate" => queries::validate(world, kind, path, &call.json()?),

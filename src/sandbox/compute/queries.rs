@@ -12,8 +12,8 @@ use crate::sandbox::json::Json;
 use crate::sandbox::trace::View;
 use crate::sandbox::world::World;
 
-pub fn health(world: &World, path: &str, body: &Value) -> Result<Value, ApiError> {
-    let service = world.store.find(path)?;
+pub fn health(world: &World, call: &Call, path: &str) -> Result<Value, ApiError> {
+    let (body, service) = (call.json()?, world.store.find(path)?);
     let group = path_of(body["group"].text());
     let attached =
         service["backends"].items().iter().any(|backend| path_of(backend["group"].text()) == group);
@@ -21,13 +21,25 @@ pub fn health(world: &World, path: &str, body: &Value) -> Result<Value, ApiError
     let silent = world.store.unprobed.contains(&(path.into(), group.into()))
         || world.settings.health_needs_url_map && !world.store.is_used(path);
     let endpoints = if silent { vec![] } else { View::current(world).endpoints(service, group) };
+    // The one partial response that is simulated.
+    let is_partial = match call.param("fields") {
+        "" => false,
+        "healthStatus/healthState" => true,
+        other => return Err(ApiError::new(400, "invalid", format!("Invalid field selection {other}"))),
+    };
     let statuses = endpoints.iter().map(|endpoint| {
-        json!({
-            "instance": link(endpoint.instance), "ipAddress": endpoint.ip, "port": endpoint.port,
-            "healthState": if endpoint.health.is_ok() { "HEALTHY" } else { "UNHEALTHY" },
-        })
+        let mut status =
+            json!({"healthState": if endpoint.health.is_ok() { "HEALTHY" } else { "UNHEALTHY" }});
+        if !is_partial {
+            status.fill(
+                json!({"instance": link(endpoint.instance), "ipAddress": endpoint.ip, "port": endpoint.port}),
+            );
+        }
+        status
     });
-    Ok(json!({"kind": "compute#backendServiceGroupHealth", "healthStatus": statuses.collect::<Value>()}))
+    let mut answer = json!({"kind": (!is_partial).then_some("compute#backendServiceGroupHealth")});
+    *answer.at("healthStatus") = statuses.collect();
+    Ok(answer)
 }
 
 pub fn instances(world: &World, call: &Call, path: &str) -> Result<Value, ApiError> {
