@@ -8,6 +8,8 @@ use crate::tool::{Job, Mci, Run, Tool};
 const MOST_MEGABYTES: f64 = 200.0;
 /// CPU time varies by about this factor between equal runs.
 const CPU_NOISE: f64 = 1.2;
+/// Growth is a ratio of two times, so single runs would mostly show their noise.
+const TRIES: usize = 3;
 
 /// The totals of Nodes, Services, Pods, backends and other backend services all grow by the label's factor.
 const SIZES: [Size; 4] = [
@@ -20,7 +22,7 @@ const SIZES: [Size; 4] = [
 pub fn run(mci: &Mci) -> Result {
     let mut smaller = Vec::new();
     for size in SIZES {
-        let runs = mci.run(size, &Job::ALL)?;
+        let runs = least_disturbed(mci, size)?;
         for (index, run) in runs.iter().enumerate() {
             let mut targets = vec![Target { what: "MB", value: run.usage.megabytes, most: MOST_MEGABYTES }];
             targets.extend(smaller.get(index).into_iter().flat_map(|before| growth(before, run)));
@@ -29,6 +31,19 @@ pub fn run(mci: &Mci) -> Result {
         smaller = runs;
     }
     Ok(())
+}
+
+/// For each job, the least time and the most memory of several tries.
+fn least_disturbed(mci: &Mci, size: Size) -> Result<Vec<Run>> {
+    let mut runs = mci.run(size, &Job::ALL)?;
+    for _ in 1..TRIES {
+        for (Run { usage, .. }, again) in runs.iter_mut().zip(mci.run(size, &Job::ALL)?) {
+            usage.seconds = usage.seconds.min(again.usage.seconds);
+            usage.cpu_seconds = usage.cpu_seconds.min(again.usage.cpu_seconds);
+            usage.megabytes = usage.megabytes.max(again.usage.megabytes);
+        }
+    }
+    Ok(runs)
 }
 
 fn growth(before: &Run, after: &Run) -> [Target; 4] {
