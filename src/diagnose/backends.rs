@@ -41,23 +41,14 @@ pub fn findings(live: &Live, health: &HealthReadings, checks_firewall: bool) -> 
             }));
         }
     }
-    findings.extend(half_drained(live, &names));
+    findings.extend(live.half_drained_clusters().iter().map(|name| half_drained(name)));
     findings
 }
 
-fn half_drained(live: &Live, names: &Names) -> Vec<Finding> {
-    let members = live.serving_members();
-    let mut clusters = names.by_cluster(&members);
-    clusters.retain(|_, members| {
-        members.iter().any(|member| member.has_capacity())
-            && !members.iter().all(|member| member.has_capacity())
-    });
-    let finding = |name| {
-        let message = "it is drained for some Services or zones, and not for others";
-        Finding::warning("backend service", message, "Run `mci drain` or `mci undrain` for it.")
-            .in_cluster(name)
-    };
-    clusters.into_keys().map(finding).collect()
+fn half_drained(cluster: &str) -> Finding {
+    let message = "it gets requests, but is drained in some backend service or zone";
+    let fix = "If it should be drained, run `mci drain` again; else `mci undrain` or `mci create --force`.";
+    Finding::warning("capacity", message, fix).in_cluster(cluster)
 }
 
 /// The way from one backend service to one cluster's Pods.

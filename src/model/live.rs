@@ -160,6 +160,15 @@ impl Live {
         members
     }
 
+    /// The clusters that are drained for some requests and not others, or only in a service that has lost its routes.
+    pub fn half_drained_clusters(&self) -> BTreeSet<String> {
+        let names = |members: Vec<Member>, has_capacity: bool| -> BTreeSet<String> {
+            let chosen = members.iter().filter(|member| member.has_capacity() == has_capacity);
+            chosen.map(|member| member.cluster().to_owned()).collect()
+        };
+        &names(self.members(), false) & &names(self.serving_members(), true)
+    }
+
     /// The health check of a backend service.
     pub fn health_check_of(&self, service: &Value) -> Option<(&Link, &Value)> {
         self.resources.get_key_value(&Link::parse(service.texts("healthChecks").next()?)?)

@@ -121,7 +121,7 @@ impl Step {
         let subject = match &gate {
             Gate::Healthy(check) => format!("healthy backends of {}", check.target),
             Gate::Settled => "Google's proxies to catch up".to_owned(),
-            Gate::Capacities { .. } => "another look at the capacities".to_owned(),
+            Gate::Capacities { .. } => "a check of the capacities".to_owned(),
             Gate::NegsReady { service, port, .. } => format!("NEGs of {service}:{port}"),
         };
         Self::new(phase, Verb::Wait, subject, Action::Gate(gate))

@@ -48,12 +48,15 @@ impl Session {
         let mut capacities = Vec::from_iter(capacities);
         capacities.sort_by(|(_, a), (_, b)| b.total_cmp(a));
         for (name, capacity) in capacities {
-            self.journal.note(format!(
-                "Someone set {name} to {} while the routes moved, so the new backend services follow.",
-                percent(capacity)
-            ));
+            let change = format!("{name} was set to {} while the routes moved", percent(capacity));
             let clusters = Choice { names: vec![name], groups: Vec::new() };
-            Box::pin(session.apply(&Intent::SetCapacity { clusters, capacity }, consent)).await?;
+            let intent = Intent::SetCapacity { clusters, capacity };
+            if let Err(Failure { mut problems, .. }) = Box::pin(session.apply(&intent, consent)).await {
+                let lost = Problem::new(format!("{change}, and the new backend services do NOT have that"));
+                problems.0.insert(0, lost.hint("They have the traffic now. See `mci get-status`."));
+                return Err(problems.into());
+            }
+            self.journal.note(format!("Cluster {change}, so the new backend services have followed."));
         }
         Ok(())
     }

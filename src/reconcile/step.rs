@@ -138,6 +138,7 @@ impl Executor<'_> {
             }
             sleep_until(end.min(Instant::now() + LOOK_INTERVAL)).await;
         }
+        entry.saw("undoing it, as its backends turned unhealthy");
         let harm = |end: &str| {
             Problem::new(format!("the change turned every backend of {} unhealthy, {end}", watch.target))
         };

@@ -234,7 +234,8 @@ fn a_cluster_that_is_drained_only_in_part() {
         backend.unwrap()["capacityScaler"] = 0.into();
     };
     world.sandbox.edit(&service, drain_one_zone).unwrap();
-    world.assert_findings(WITH, &["warning backend service eu"], "and not for others");
+    world.assert_findings(WITH, &["warning capacity eu"], "is drained in some backend service or zone");
+    world.ok(&format!("{CREATE} --force")).says(&["run `mci drain` again"]).never_shows("stays drained");
     world.ok("drain app --kubecontexts eu");
     world.ok("doctor app -k kubeconfig").prints(&["No problems found."]);
 }

@@ -122,6 +122,32 @@ fn a_drain_that_outlasts_a_move_of_routes_follows_them() {
 }
 
 #[test]
+fn a_drain_that_a_move_of_routes_overtakes_is_never_lost_in_silence() {
+    for is_killed in [true, false] {
+        let world = watched_world();
+        let clusters = if is_killed { "eu,us" } else { "eu" };
+        let create = format!("{CREATE} --kubecontexts {clusters} --force --backends negs");
+        let mut run = stall(&world, &create, "/urlMaps/");
+        world.run(DRAIN_EU).exits(0);
+        if is_killed {
+            run.kill().unwrap();
+        }
+        world.sandbox.clear_faults();
+        if is_killed {
+            run.wait().unwrap();
+        } else {
+            finish(run).exits(1).says(&["eu was set to 0% while the routes moved", "do NOT have that"]);
+        }
+        world.settle();
+        world
+            .ok("doctor app -k kubeconfig --kubecontexts eu")
+            .prints(&["is drained in some backend service"]);
+        world.converge(&create).says(&["cluster eu: it gets requests, but was drained"]);
+        world.assert_no_failed_request();
+    }
+}
+
+#[test]
 fn an_interrupted_health_check_change_is_not_hidden_by_the_next_run() {
     let world = World::new();
     world.deploy(&Service::new("web").probe("/ready"));

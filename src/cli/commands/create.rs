@@ -16,7 +16,7 @@ use crate::model::{
     AddressRef, BackendKind, Declaration, Intent, Manifest, Member, NOT_HEALTHY, ObjectName, Problem, Report,
     Setting, is_resource_name,
 };
-use crate::reconcile::Session;
+use crate::reconcile::{Applied, Session};
 use crate::workflows::{broken_links, unserved, wait_until_serving};
 
 /// The most that `--wait` keeps back from `--timeout`, to find out why time ran out.
@@ -125,13 +125,29 @@ impl Create {
         } else {
             context.journal.note("A new balancer needs some minutes to serve; `mci get-status` shows its health, and --wait waits for it.");
         }
-        let drained = applied.spec.members().filter(|member| !member.has_capacity()).map(Member::cluster);
-        for cluster in drained.collect::<BTreeSet<_>>() {
-            context.journal.note(format!("Cluster {cluster} stays drained; `mci undrain` gives it traffic."));
-        }
+        context.tell_of_drains(&applied);
         let mut reply = membership_reply(&applied);
         reply.text += "\nSuccess.\n";
         Ok(reply)
+    }
+}
+
+impl Context {
+    /// A drain that an interrupted run overtook shows only in the backend service that this one deletes.
+    fn tell_of_drains(&self, applied: &Applied) {
+        let drained: BTreeSet<&str> =
+            applied.spec.members().filter(|member| !member.has_capacity()).map(Member::cluster).collect();
+        let serving: BTreeSet<&str> =
+            applied.spec.members().filter(|member| member.has_capacity()).map(Member::cluster).collect();
+        for cluster in drained.difference(&serving) {
+            self.journal.note(format!("Cluster {cluster} stays drained; `mci undrain` gives it traffic."));
+        }
+        let were_drained = applied.attached_before.iter().filter(|member| !member.has_capacity());
+        for cluster in were_drained.map(Member::cluster).collect::<BTreeSet<_>>().intersection(&serving) {
+            let problem = Problem::new("it gets requests, but was drained in some backend service or zone");
+            self.journal
+                .warn(problem.in_cluster(*cluster).hint("If it should be drained, run `mci drain` again."));
+        }
     }
 }
 
