@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::finding::{Finding, RUN_CREATE};
-use crate::model::{Json, Link, Live, Role, is_certificate_usable, listed};
+use crate::model::{Json, Link, Live, Role, expiry_of, is_certificate_usable, listed};
 
 /// Google and cert-manager both renew a month ahead, so less than this means that renewal is stuck.
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(21 * 24);
@@ -67,10 +67,6 @@ fn missing_rule(ip: &str, port: u16, is_expected: bool, live: &Live) -> Option<F
     is_expected.then(|| {
         Finding::broken("forwarding rule", format!("nothing listens on port {port} of {ip}"), RUN_CREATE)
     })
-}
-
-pub fn expiry_of(certificate: &Value) -> Option<Timestamp> {
-    certificate.text("expireTime").parse().ok()
 }
 
 fn certificate_finding(link: &Link, certificate: &Value, now: Timestamp) -> Option<Finding> {

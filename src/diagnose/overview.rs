@@ -7,10 +7,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::departure::{Departure, departure};
-use super::front::expiry_of;
 use super::health::Tally;
 use super::names::Names;
-use crate::model::{Health, HealthReadings, Json, Live, Member, Role, Status, listed, target_of};
+use crate::model::{
+    Health, HealthReadings, Json, Live, Member, Role, Status, has_expired, listed, target_of,
+};
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -222,7 +223,7 @@ fn certificate(name: &str, found: Option<&Value>, now: Timestamp) -> Certificate
         .map(|domain| domain.trim_end_matches('.'));
     let state = match found {
         None => "UNREADABLE",
-        Some(_) if expiry_of(certificate).is_some_and(|expiry| expiry < now) => "EXPIRED",
+        Some(_) if has_expired(certificate, now) => "EXPIRED",
         Some(_) => managed["status"].as_str().unwrap_or("SELF_MANAGED"),
     };
     CertificateState {

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Balancer, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, Target, counted, owner_of,
-    shell_word, target_of,
+    Balancer, Capacities, ClusterFacts, DnsState, Json, Link, Member, Problem, Role, Status, Target, counted,
+    drained_clusters, owner_of, serving_clusters, shell_word, target_of,
 };
 
 /// Google may report no health for a backend service until a URL map refers to it. This host, which no name server
@@ -144,7 +144,12 @@ impl Live {
 
     /// The members of all our backend services.
     pub fn members(&self) -> Vec<Member> {
-        self.ours(Role::BACKEND_SERVICE).flat_map(|(_, service)| Member::all_of(service)).collect()
+        self.members_by_service().map(|(_, member)| member).collect()
+    }
+
+    pub fn members_by_service(&self) -> impl Iterator<Item = (&Link, Member)> {
+        self.ours(Role::BACKEND_SERVICE)
+            .flat_map(|(link, service)| Member::all_of(service).into_iter().map(move |member| (link, member)))
     }
 
     /// Those of the routed services, which a drain reaches, and of the others only clusters that are nowhere else.
@@ -162,11 +167,13 @@ impl Live {
 
     /// The clusters that are drained for some requests and not others, or only in a service that has lost its routes.
     pub fn half_drained_clusters(&self) -> BTreeSet<String> {
-        let names = |members: Vec<Member>, has_capacity: bool| -> BTreeSet<String> {
-            let chosen = members.iter().filter(|member| member.has_capacity() == has_capacity);
-            chosen.map(|member| member.cluster().to_owned()).collect()
-        };
-        &names(self.members(), false) & &names(self.serving_members(), true)
+        let (all, serving) = (self.members(), self.serving_members());
+        drained_clusters(&all).intersection(&serving_clusters(&serving)).map(|name| (*name).into()).collect()
+    }
+
+    pub fn capacities(&self) -> Capacities {
+        let members = self.members_by_service();
+        members.map(|(service, member)| ((service.clone(), member.group), member.capacity)).collect()
     }
 
     /// The health check of a backend service.
@@ -238,4 +245,12 @@ pub fn range_holds(range: &str, port: u16) -> bool {
 pub fn is_certificate_usable(certificate: &Value) -> bool {
     certificate.text("type") != "MANAGED"
         || matches!(certificate["managed"].text("status"), "ACTIVE" | "RENEWAL_FAILED")
+}
+
+pub fn expiry_of(certificate: &Value) -> Option<Timestamp> {
+    certificate.text("expireTime").parse().ok()
+}
+
+pub fn has_expired(certificate: &Value, now: Timestamp) -> bool {
+    expiry_of(certificate).is_some_and(|expiry| expiry < now)
 }

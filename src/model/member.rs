@@ -1,5 +1,7 @@
 //! One instance group or NEG in one backend service.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{Claim, Json, Link};
@@ -115,6 +117,16 @@ impl Member {
     pub fn has_capacity(&self) -> bool {
         self.capacity > 0.0
     }
+}
+
+/// Those with a member that has capacity.
+pub fn serving_clusters<'a>(members: impl IntoIterator<Item = &'a Member>) -> BTreeSet<&'a str> {
+    members.into_iter().filter(|member| member.has_capacity()).map(Member::cluster).collect()
+}
+
+/// Those with a member that has none. A cluster can be among both.
+pub fn drained_clusters<'a>(members: impl IntoIterator<Item = &'a Member>) -> BTreeSet<&'a str> {
+    members.into_iter().filter(|member| !member.has_capacity()).map(Member::cluster).collect()
 }
 
 /// `0.5` as `50%`.

@@ -82,6 +82,10 @@ impl<T: Into<Problems>> From<T> for Failure {
 }
 
 impl Session {
+    pub fn without_clusters(&self) -> Self {
+        Self { clusters: Vec::new(), ..self.clone() }
+    }
+
     /// What `apply` would do. Reads only.
     pub async fn preview(&self, intent: &Intent) -> Result<Draft, Problems> {
         let mut draft = self.draft(intent, &mut Memory::default()).await?;

@@ -43,7 +43,7 @@ impl Session {
         capacities: BTreeMap<String, f64>,
         consent: Consent,
     ) -> Result<(), Failure> {
-        let session = Session { clusters: Vec::new(), ..self.clone() };
+        let session = self.without_clusters();
         // Raising first keeps the most capacity.
         let mut capacities = Vec::from_iter(capacities);
         capacities.sort_by(|(_, a), (_, b)| b.total_cmp(a));

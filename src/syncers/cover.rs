@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::model::{Ingress, Json, Live, Problem, Report, Role, Wanted, is_certificate_usable, listed};
+use crate::model::{
+    Ingress, Json, Live, Problem, Report, Role, Wanted, has_expired, is_certificate_usable, listed,
+};
 
 /// `after` are the proxy's certificates to be, as Compute would show them; `None` stands for one that is unreadable.
 pub fn check(
@@ -58,10 +60,6 @@ fn closing(serves_https: bool, live: &Live, wanted: &mut Wanted, report: &mut Re
     } else if serves_https {
         report.warn(problem);
     }
-}
-
-fn has_expired(certificate: &Value, now: Timestamp) -> bool {
-    certificate.text("expireTime").parse().is_ok_and(|expiry: Timestamp| expiry < now)
 }
 
 fn is_valid(certificate: &Value, now: Timestamp) -> bool {

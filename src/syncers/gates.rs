@@ -1,6 +1,6 @@
 //! What must be true before traffic moves, and the moves that cannot be made safely.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{health_check, routes};
 use crate::model::{
@@ -67,15 +67,12 @@ pub fn want(spec: &Spec, live: &Live, wanted: &mut Wanted) {
 
 /// Those of the routed services, but for the members that this plan drains.
 fn kept_capacities(spec: &Spec, routed: &BTreeSet<Link>, live: &Live) -> Capacities {
-    let mut capacities = Capacities::new();
-    for service in routed {
-        let backend = spec.backends.iter().find(|backend| backend.service == *service);
-        for member in live.get(service).map(Member::all_of).unwrap_or_default() {
-            if backend.is_none_or(|backend| backend.members.iter().any(|kept| kept.group == member.group)) {
-                capacities.insert((service.clone(), member.group), member.capacity);
-            }
-        }
-    }
+    let backends: BTreeMap<_, _> = spec.backends.iter().map(|backend| (&backend.service, backend)).collect();
+    let mut capacities = live.capacities();
+    capacities.retain(|(service, group), _| {
+        let keeps = |backend: &&BackendSpec| backend.members.iter().any(|member| member.group == *group);
+        routed.contains(service) && backends.get(service).is_none_or(keeps)
+    });
     capacities
 }
 

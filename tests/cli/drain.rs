@@ -17,6 +17,14 @@ fn serving() -> World {
     world
 }
 
+fn serving_with_asia() -> World {
+    let mut world = serving();
+    world.add(Cluster::new("asia", &["asia-east1-a"]), "asia");
+    ["web", "api"].iter().for_each(|name| world.sandbox.deploy("asia", &Service::new(name)).unwrap());
+    world.ok("add-clusters app -k kubeconfig --kubecontexts asia");
+    world
+}
+
 #[test]
 fn a_cluster_joins_drained_while_the_others_hang_and_gets_traffic_by_undrain() {
     for kind in ["NodePort", "ClusterIP"] {
@@ -116,10 +124,7 @@ fn a_drain_reads_little_and_needs_neither_the_lost_region_nor_any_cluster() {
 
 #[test]
 fn a_survivor_whose_region_hangs_does_not_hold_up_a_drain() {
-    let mut world = serving();
-    world.add(Cluster::new("asia", &["asia-east1-a"]), "asia");
-    ["web", "api"].iter().for_each(|name| world.sandbox.deploy("asia", &Service::new(name)).unwrap());
-    world.ok("add-clusters app -k kubeconfig --kubecontexts asia");
+    let world = serving_with_asia();
     world.sandbox.inject(Fault::new(Effect::Hang).path("getHealth").body("us-east1"));
     world.ok(DRAIN_EU);
     assert!(world.sandbox.faults_struck() > 0);
@@ -163,10 +168,7 @@ fn race(world: &World, clusters: [&str; 2]) -> [i32; 2] {
 
 #[test]
 fn concurrent_drains_lose_no_update_and_never_take_the_last_capacity() {
-    let mut world = serving();
-    world.add(Cluster::new("asia", &["asia-east1-a"]), "asia");
-    ["web", "api"].iter().for_each(|name| world.sandbox.deploy("asia", &Service::new(name)).unwrap());
-    world.ok("add-clusters app -k kubeconfig --kubecontexts asia");
+    let world = serving_with_asia();
     assert_eq!(race(&world, ["eu", "asia"]), [0, 0]);
     world.assert_at_rest("asia=0 eu=0 us=100");
 

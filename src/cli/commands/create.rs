@@ -1,6 +1,5 @@
 //! `create` and `plan`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
@@ -13,8 +12,8 @@ use crate::cli::reply::{Exit, Outcome, Reply};
 use crate::cli::{Context, input, plan_view};
 use crate::manifest::parse_address;
 use crate::model::{
-    AddressRef, BackendKind, Declaration, Intent, Manifest, Member, NOT_HEALTHY, ObjectName, Problem, Report,
-    Setting, is_resource_name,
+    AddressRef, BackendKind, Declaration, Intent, Manifest, NOT_HEALTHY, ObjectName, Problem, Report,
+    Setting, drained_clusters, is_resource_name, serving_clusters,
 };
 use crate::reconcile::{Applied, Session};
 use crate::workflows::{broken_links, unserved, wait_until_serving};
@@ -135,15 +134,11 @@ impl Create {
 impl Context {
     /// A drain that an interrupted run overtook shows only in the backend service that this one deletes.
     fn tell_of_drains(&self, applied: &Applied) {
-        let drained: BTreeSet<&str> =
-            applied.spec.members().filter(|member| !member.has_capacity()).map(Member::cluster).collect();
-        let serving: BTreeSet<&str> =
-            applied.spec.members().filter(|member| member.has_capacity()).map(Member::cluster).collect();
-        for cluster in drained.difference(&serving) {
+        let serving = serving_clusters(applied.spec.members());
+        for cluster in drained_clusters(applied.spec.members()).difference(&serving) {
             self.journal.note(format!("Cluster {cluster} stays drained; `mci undrain` gives it traffic."));
         }
-        let were_drained = applied.attached_before.iter().filter(|member| !member.has_capacity());
-        for cluster in were_drained.map(Member::cluster).collect::<BTreeSet<_>>().intersection(&serving) {
+        for cluster in drained_clusters(&applied.attached_before).intersection(&serving) {
             let problem = Problem::new("it gets requests, but was drained in some backend service or zone");
             self.journal
                 .warn(problem.in_cluster(*cluster).hint("If it should be drained, run `mci drain` again."));

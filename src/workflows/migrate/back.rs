@@ -120,7 +120,7 @@ impl Migrator<'_> {
     }
 
     async fn plan_back(&self) -> Result<Plan, Problems> {
-        Ok(self.without_clusters().preview(&self.intent(CapacityChange::Restore, None)).await?.plan)
+        Ok(self.session.without_clusters().preview(&self.intent(CapacityChange::Restore, None)).await?.plan)
     }
 
     async fn go_back(&self) -> Result<(), Failure> {

@@ -121,7 +121,7 @@ impl Migrator<'_> {
         let is_listed = self.live.existing_status()?.cluster_names().contains(&self.migration.from);
         let (session, name) = match self.with_cluster(&self.request.from) {
             Some(session) => (session, &self.request.from),
-            None if is_listed => (self.without_clusters(), &self.migration.from),
+            None if is_listed => (self.session.without_clusters(), &self.migration.from),
             None => return Ok(Vec::new()),
         };
         let clusters = Choice { names: vec![name.clone()], groups: Vec::new() };
@@ -133,7 +133,7 @@ impl Migrator<'_> {
 
     /// Only time that this run has seen pass since the drain counts towards `--settle`.
     async fn verdict(&self, drained_at: Option<Instant>) -> Result<Vec<Departure>, Failure> {
-        let mut session = self.without_clusters();
+        let mut session = self.session.without_clusters();
         let waited = drained_at.map_or(Duration::ZERO, |instant| instant.elapsed());
         session.patience.settle = session.patience.settle.saturating_sub(waited);
         departure_of(&self.migration.from, &session, true).await

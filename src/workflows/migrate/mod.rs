@@ -80,7 +80,7 @@ impl<'a> Migrator<'a> {
 
     /// Changes the capacities, and only then the status.
     async fn write(&self, change: CapacityChange, record: Option<&Migration>) -> Result<(), Failure> {
-        self.without_clusters().apply(&self.intent(change, record), self.consent()).await.map(drop)
+        self.session.without_clusters().apply(&self.intent(change, record), self.consent()).await.map(drop)
     }
 
     fn intent(&self, change: CapacityChange, record: Option<&Migration>) -> Intent {
@@ -100,7 +100,7 @@ impl<'a> Migrator<'a> {
             session: self.session,
             migration: &self.migration,
             allows_unhealthy_zones: self.request.allows_unhealthy_zones,
-            at_start: watch::capacities(&self.live),
+            at_start: self.live.capacities(),
         }
     }
 
@@ -111,9 +111,5 @@ impl<'a> Migrator<'a> {
     fn with_cluster(&self, name: &str) -> Option<Session> {
         let cluster = self.session.clusters.iter().find(|cluster| cluster.name() == name)?;
         Some(Session { clusters: vec![cluster.clone()], ..self.session.clone() })
-    }
-
-    fn without_clusters(&self) -> Session {
-        Session { clusters: Vec::new(), ..self.session.clone() }
     }
 }

@@ -7,8 +7,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::pace::Level;
 use crate::diagnose::Tally;
 use crate::model::{
-    Capacities, Health, Link, Live, Member, Migration, Problem, Problems, Role, Verb, listed, short_duration,
-    target_of,
+    Capacities, Health, Live, Migration, Problem, Problems, Verb, listed, short_duration, target_of,
 };
 use crate::reconcile::{Backoff, Entry, Session};
 use crate::resolve::{advanced, changed_by_another};
@@ -22,15 +21,6 @@ pub struct Watch<'a> {
     pub at_start: Capacities,
 }
 
-pub fn capacities(live: &Live) -> Capacities {
-    members(live).map(|(service, member)| ((service.clone(), member.group), member.capacity)).collect()
-}
-
-fn members(live: &Live) -> impl Iterator<Item = (&Link, Member)> {
-    live.ours(Role::BACKEND_SERVICE)
-        .flat_map(|(link, service)| Member::all_of(service).into_iter().map(move |member| (link, member)))
-}
-
 /// The URL map and every one of its backend services.
 pub async fn read(session: &Session) -> Result<Live, Problems> {
     let live = session.routed().await?;
@@ -40,7 +30,7 @@ pub async fn read(session: &Session) -> Result<Live, Problems> {
 impl Watch<'_> {
     /// What the capacities should be at `level`.
     pub fn expected(&self, live: &Live, level: Level) -> Capacities {
-        let expected = members(live).map(|(service, member)| {
+        let expected = live.members_by_service().map(|(service, member)| {
             let has_begun = member.claim.as_ref().is_some_and(|claim| claim.before.is_some());
             let key = (service.clone(), member.group.clone());
             let capacity = match member.cluster() {
@@ -56,7 +46,7 @@ impl Watch<'_> {
     /// Fails if some capacity fits none of `levels`.
     pub fn verify(&self, live: &Live, levels: &[Level]) -> Result<(), Problem> {
         let allowed: Vec<Capacities> = levels.iter().map(|level| self.expected(live, *level)).collect();
-        for (service, member) in members(live) {
+        for (service, member) in live.members_by_service() {
             let key = (service.clone(), member.group.clone());
             let expected: Vec<f64> = allowed.iter().filter_map(|all| all.get(&key).copied()).collect();
             if let Some(first) = expected.first().filter(|_| !expected.contains(&member.capacity)) {
