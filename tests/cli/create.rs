@@ -32,7 +32,7 @@ fn a_balancer_is_created_shown_and_deleted() {
     let us = &status["clusters"][1];
     assert_eq!(json!([us["name"], us["healthy"], us["total"], us["capacity"]]), json!(["us", 4, 4, 1.0]));
 
-    assert_eq!(world.ok("delete app -k kubeconfig").stdout, "");
+    assert_eq!(world.ok("delete app -k kubeconfig").says(&["Load balancer app is deleted."]).stdout, "");
     world.assert_clean();
     assert_eq!(world.ok("list").stdout, "No multicluster ingresses found.\n");
     world

@@ -284,6 +284,14 @@ fn an_empty_neg() {
 }
 
 #[test]
+fn a_cluster_that_was_named_and_is_gone_is_not_asked_for_again() {
+    let world = World::with_balancer_for("NodePort");
+    world.run(WITHOUT).says(&["name them in --kubecontexts"]);
+    world.sandbox.delete_cluster("eu").unwrap();
+    world.run(WITH).exits(1).says(&["were not checked in eu."]);
+}
+
+#[test]
 fn a_new_zone() {
     for kind in KINDS {
         let world = World::with_balancer_for(kind);
