@@ -26,8 +26,8 @@ pub struct Call {
     /// The path from the API's root, for messages.
     pub subject: String,
     body: Option<CompactJson>,
-    /// What must not be shown if the answer echoes it.
-    pub secrets: Vec<Secret>,
+    /// The body whose secrets the answer may echo: its own, or that of the write which it waits for.
+    pub echoed: Option<CompactJson>,
     pub lane: Lane,
     pub deadlines: Deadlines,
     /// When the read began. All its pages share one `read_budget`.
@@ -40,8 +40,9 @@ impl Call {
         self
     }
 
-    pub fn body(self, body: Value) -> Self {
-        Self { secrets: secrets_in(&body), body: Some(body.into()), ..self }
+    pub fn body(self, body: impl Into<CompactJson>) -> Self {
+        let body = Some(body.into());
+        Self { echoed: body.clone(), body, ..self }
     }
 
     /// For an answer that is JSON, but not what the API promises.
@@ -67,7 +68,8 @@ impl Call {
         };
         for field in ["error", "warning", "warnings"] {
             if let Some(words) = fields.get_mut(field) {
-                scrub(words, &[self.secrets.as_slice(), std::slice::from_ref(token)].concat());
+                let secrets = self.echoed.iter().flat_map(|body| secrets_in(&body.to_value()));
+                scrub(words, &Vec::from_iter(secrets.chain([token.clone()])));
             }
         }
         if status.is_success() {
@@ -108,7 +110,7 @@ impl Google {
             url: self.shared.endpoints.url(api, segments)?,
             subject: segments.join("/"),
             body: None,
-            secrets: Vec::new(),
+            echoed: None,
             lane: Lane::Prompt,
             deadlines: self.deadlines,
             began: Instant::now(),

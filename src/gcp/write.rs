@@ -94,14 +94,14 @@ impl Google {
 
     async fn call_for(&self, link: &Link, write: &ComputeWrite) -> Result<Call, Error> {
         let (method, path, body) = match write {
-            ComputeWrite::Insert(body) => (Method::POST, collection_path(link), Some(body.to_value())),
-            ComputeWrite::Patch(body) => (Method::PATCH, link.segments(), Some(body.to_value())),
+            ComputeWrite::Insert(body) => (Method::POST, collection_path(link), Some(body.clone())),
+            ComputeWrite::Patch(body) => (Method::PATCH, link.segments(), Some(body.clone())),
             ComputeWrite::Put(patch) => {
                 let gone =
                     || Error::new(Cause::Final(ErrorKind::Conflict), Problem::new("it has been deleted"));
                 let mut whole = self.get(link).await?.ok_or_else(gone)?;
                 whole.merge(&patch.to_value());
-                (Method::PUT, link.segments(), Some(whole))
+                (Method::PUT, link.segments(), Some(whole.into()))
             }
             ComputeWrite::Delete => (Method::DELETE, link.segments(), None),
             // These two alone have no `/global/`.
@@ -109,10 +109,10 @@ impl Google {
                 if link.scope == Scope::Global =>
             {
                 let segments = vec!["projects", &link.project, &link.collection, &link.name, name];
-                (Method::POST, segments, Some(body.to_value()))
+                (Method::POST, segments, Some(body.clone()))
             }
             ComputeWrite::Call(name, body) => {
-                (Method::POST, [link.segments(), vec![name]].concat(), Some(body.to_value()))
+                (Method::POST, [link.segments(), vec![name]].concat(), Some(body.clone()))
             }
         };
         let mut call = self.call(Api::Compute, method, &path)?;
@@ -151,7 +151,7 @@ impl Google {
         let mut wait = self.call(Api::Compute, Method::POST, &[link.segments(), vec!["wait"]].concat())?;
         wait.lane = self.shared.transport.waiting_lane();
         wait.deadlines.answer += WAIT_HOLD;
-        wait.secrets.clone_from(&write.secrets);
+        wait.echoed.clone_from(&write.echoed);
         let mut poll = Poll::new(self.deadlines.operation);
         let mut last_error = None;
         while operation.text("status") != "DONE" {

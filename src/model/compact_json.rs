@@ -1,4 +1,4 @@
-//! JSON that is kept for long. As text it takes a fifth of the room of a `Value`, and copies share it.
+//! JSON that is kept for long. As text it takes far less room than a `Value`, and copies share it.
 
 use std::fmt;
 use std::sync::Arc;
