@@ -72,8 +72,8 @@ pub fn of(command: &str) -> &'static [(&'static str, &'static str)] {
         "doctor" => &[("Check the load balancer and both clusters", "shop --kubecontexts eu,us")],
         "demo" => &[("Watch a migration", "")],
         "sandbox" => &[
-            ("Serve a simulated project, with its files in practice/", "--dir practice"),
             ("Serve a copy of your own project", "--from prod.snapshot"),
+            ("Serve a simulated project, with its files in practice/", "--dir practice"),
         ],
         "schema" => &[("Print the schema", "")],
         "version" => &[("Print the version as JSON", "-o json")],

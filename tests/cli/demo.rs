@@ -174,6 +174,8 @@ fn the_sandbox_replaces_only_its_own_unchanged_files() {
         .says(&["mci takeover"]);
 
     let (script, edited) = (read("env.sh"), read("kubeconfig") + "# mine\n");
+    world.run("sandbox --dir .").exits(1).says(&["another sandbox is running", "--dir"]);
+    drop(second);
     world.write("kubeconfig", &edited);
     world.run("sandbox --dir .").exits(1).says(&["kubeconfig is not as `mci sandbox` wrote it"]);
     assert_eq!([read("ingress.yaml"), read("kubeconfig"), read("env.sh")], ["mine".into(), edited, script]);

@@ -1,6 +1,6 @@
 //! `sandbox`.
 
-use std::fs;
+use std::fs::File;
 use std::io;
 use std::path::{self, Path, PathBuf};
 use std::sync::OnceLock;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::example::{self, HOST, INGRESS};
 use super::outages;
-use super::sandbox_files::{create, replace_own, unwritable};
+use super::sandbox_files::{claim, create, replace_own, unwritable};
 use crate::cli::Context;
 use crate::cli::console::printable;
 use crate::cli::reply::{Exit, Outcome, Reply};
@@ -48,9 +48,9 @@ pub struct Serve {
     /// When it stops, exit with status 1 unless every request was followed and none would have failed
     #[arg(long)]
     exit_code: bool,
-    /// It serves for as long as the command lives.
+    /// It serves, and holds the lock on its directory, for as long as the command lives.
     #[arg(skip)]
-    pub running: OnceLock<Sandbox>,
+    pub running: OnceLock<(Sandbox, File)>,
 }
 
 impl Serve {
@@ -85,7 +85,7 @@ impl Serve {
         ]);
         let exports: String =
             variables.iter().map(|(name, value)| format!("export {name}={}\n", shell_word(value))).collect();
-        fs::create_dir_all(directory).map_err(|error| unwritable(&self.dir, &error))?;
+        let lock = claim(&self.dir)?;
         replace_own(&[(&kubeconfig, &config), (&script, &exports)])?;
         let mut files = json!({"kubeconfig": kubeconfig, "environment": script});
         if let Some(file) = &snapshot {
@@ -100,12 +100,12 @@ impl Serve {
             "url": sandbox.url(), "front_url": sandbox.front_url(), "clusters": names,
             "environment": variables.into_iter().collect::<Value>(), "files": files,
         });
-        self.running.get_or_init(|| sandbox);
+        self.running.get_or_init(|| (sandbox, lock));
         Ok(Reply::new(exports, fields))
     }
 
     pub(super) fn closing_report(&self) -> (String, Exit) {
-        let Some(sandbox) = self.running.get() else { return Default::default() };
+        let Some((sandbox, _)) = self.running.get() else { return Default::default() };
         // The last writes may not have reached the proxies yet.
         sandbox.wait_until_idle(Duration::from_secs(2));
         let outages = sandbox.outages();

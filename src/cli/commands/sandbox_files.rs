@@ -1,6 +1,6 @@
 //! Writes the sandbox's files, and never replaces one of the user's.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -9,6 +9,21 @@ use crate::model::{Problem, short_hash};
 /// The first line of a file that may be replaced. The checksum tells whether anyone has changed it.
 fn mark(text: &str) -> String {
     format!("# Written by `mci sandbox`, which replaces it unless it is changed ({}).", short_hash(text, 8))
+}
+
+/// Makes the directory, and keeps other sandboxes out of it for as long as the result is open.
+pub fn claim(directory: &Path) -> Result<File, Problem> {
+    let opened = fs::create_dir_all(directory).and_then(|()| File::open(directory));
+    let lock = opened.map_err(|error| unwritable(directory, &error))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::Error(error)) => Err(unwritable(directory, &error)),
+        Err(TryLockError::WouldBlock) => {
+            let problem =
+                Problem::new(format!("another sandbox is running with its files in {}", directory.display()));
+            Err(problem.hint("Stop it, or choose another --dir."))
+        }
+    }
 }
 
 /// Writes none of the files if one is the user's.
