@@ -1,5 +1,7 @@
 //! Reading and changing JSON of any shape without panicking.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -110,4 +112,25 @@ pub fn timestamp(second: i64) -> String {
 
 pub fn now() -> String {
     timestamp(jiff::Timestamp::now().as_second())
+}
+
+/// Such as ` (changing backends, iap.enabled)`, or nothing for what is new or gone. It shows no value, as that may be
+/// a secret.
+pub fn changes_note(old: Option<&Value>, new: Option<&Value>) -> String {
+    let fields = old.zip(new).map(|(old, new)| changed_fields("", old, new)).unwrap_or_default();
+    if fields.is_empty() { String::new() } else { format!(" (changing {})", fields.join(", ")) }
+}
+
+fn changed_fields(path: &str, old: &Value, new: &Value) -> Vec<String> {
+    // The server moves these with every write.
+    const VERSIONS: [&str; 3] = ["fingerprint", "generation", "resourceVersion"];
+    match (old, new) {
+        _ if old == new => Vec::new(),
+        (Value::Object(before), Value::Object(after)) => {
+            let names = BTreeSet::from_iter(before.keys().chain(after.keys()));
+            let names = names.into_iter().filter(|name| !VERSIONS.contains(&name.as_str()));
+            names.flat_map(|name| changed_fields(&format!("{path}.{name}"), &old[name], &new[name])).collect()
+        }
+        _ => vec![path.trim_start_matches('.').to_owned()],
+    }
 }

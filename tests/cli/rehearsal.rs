@@ -217,6 +217,7 @@ fn a_rehearsal_reaches_nothing_real_and_ends_with_what_would_have_failed() {
         copy.interrupt().exits(0).says(&["Requests would have failed", "http://managed.example.com/api at"]);
     let starts = Vec::from_iter(report.stderr.lines().filter(|line| line.starts_with("After ")));
     assert!(matches!(starts[..], [only] if only.contains("backendServices/mci1-")), "{}", report.stderr);
+    assert!(starts[0].contains(" (changing backends) ("), "{}", report.stderr);
     report.never_shows("legacy.example.com").never_shows("until the end");
 }
 

@@ -10,7 +10,7 @@ use super::{Stored, link, project_of, scope_of};
 use crate::sandbox::call::Call;
 use crate::sandbox::error::ApiError;
 use crate::sandbox::faults::Effect;
-use crate::sandbox::json::{Json, now};
+use crate::sandbox::json::{Json, changes_note, now};
 use crate::sandbox::world::World;
 
 struct Running {
@@ -153,8 +153,9 @@ impl World {
 
     fn apply(&mut self, write: &Write, new: Option<Stored>) {
         let whose = if write.by_controller { "GKE's " } else { "" };
-        let cause = format!("{whose}{} {}", write.method, write.path);
         let written = new.as_ref().map(|new| &new.value);
+        let changes = changes_note(self.store.get(&write.path), written);
+        let cause = format!("{whose}{} {}{changes}", write.method, write.path);
         let unprobed = written.map(|new| self.not_yet_probed(&write.path, new)).unwrap_or_default();
         if let Some(written) = written {
             self.record_migration_step(&write.path, written);

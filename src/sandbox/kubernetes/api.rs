@@ -8,7 +8,7 @@ use super::watch::Watcher;
 use super::{discovery, strategic_merge, validation};
 use crate::sandbox::call::{Call, Reply};
 use crate::sandbox::error::{ApiError, Checked};
-use crate::sandbox::json::{Json, now};
+use crate::sandbox::json::{Json, changes_note, now};
 use crate::sandbox::world::World;
 
 /// What a request's path names.
@@ -97,6 +97,7 @@ pub fn handle(world: &mut World, call: &Call) -> Result<Reply, ApiError> {
             the namespace \"kube-system\" is managed";
         return Err(target.error(403, "Forbidden", what));
     }
+    let mut changes = String::new();
     let reply = match (call.method.as_str(), target.name) {
         ("GET", "") if ["true", "1"].contains(&call.param("watch")) => {
             let Target { resource, version, namespace, .. } = target;
@@ -105,7 +106,12 @@ pub fn handle(world: &mut World, call: &Call) -> Result<Reply, ApiError> {
         ("GET", "") => Reply::ok(list(cluster, &target, call, world.settings.page_size)?),
         ("GET", _) => Reply::ok(target.find(cluster)?),
         ("POST", "") => Reply::Json(201, create(cluster, target, call)?),
-        ("PUT" | "PATCH", name) if !name.is_empty() => Reply::ok(update(cluster, &target, call)?),
+        ("PUT" | "PATCH", name) if !name.is_empty() => {
+            let old = target.find(cluster)?;
+            let new = update(cluster, &target, call, &old)?;
+            changes = changes_note(Some(&old), Some(&new));
+            Reply::ok(new)
+        }
         ("DELETE", name) if !name.is_empty() => Reply::ok(delete(cluster, &target, call)?),
         _ => {
             let message = "the server does not allow this method on the requested resource";
@@ -113,7 +119,7 @@ pub fn handle(world: &mut World, call: &Call) -> Result<Reply, ApiError> {
         }
     };
     if call.is_write() {
-        world.changed(&format!("{} {}", call.method, call.path));
+        world.changed(&format!("{} {}{changes}", call.method, call.path));
     }
     Ok(reply)
 }
@@ -168,9 +174,9 @@ fn create(cluster: &mut ClusterState, target: Target, call: &Call) -> Result<Val
     store(cluster, &target, call, object)
 }
 
-fn update(cluster: &mut ClusterState, target: &Target, call: &Call) -> Result<Value, ApiError> {
-    let (old, body) = (target.find(cluster)?, call.json()?);
-    target.check_current(&body["metadata"], &old)?;
+fn update(cluster: &mut ClusterState, target: &Target, call: &Call, old: &Value) -> Result<Value, ApiError> {
+    let body = call.json()?;
+    target.check_current(&body["metadata"], old)?;
     let mut sent = if call.method == "PUT" { json!({}) } else { old.clone() };
     match call.content_type.split(';').next().unwrap_or_default() {
         "application/merge-patch+json" => sent.merge(&body),
