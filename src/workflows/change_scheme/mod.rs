@@ -144,6 +144,9 @@ impl<'a> SchemeChanger<'a> {
             if failure.is_superseded() || (is_rested && cautious.next(&before) == moves) {
                 return Err(failure);
             }
+            self.session
+                .log
+                .warn_all(failure.problems.0.into_iter().map(|problem| Problem { hint: None, ..problem }));
             self.session.log.note(if is_rested {
                 self.course = cautious;
                 "That step was refused. Trying the long way: one backend service at a time, and every migration state."

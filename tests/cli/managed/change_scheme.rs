@@ -181,3 +181,12 @@ fn unmatched_requests_go_from_502_to_404_and_back() {
     assert_eq!(world.ok("get-status app -o json").json()["has_empty_default_backend"], json!(true));
     world.assert_empty_plan(&deploy);
 }
+
+#[test]
+fn a_refusal_that_change_scheme_gets_past_is_shown() {
+    let world = classic();
+    let refusal = Fault::new(Effect::operation_fails("INVALID_USAGE", "Not both at once."));
+    world.sandbox.inject(refusal.path("/backendServices").times(1));
+    world.ok(TO_MANAGED).says(&["Not both at once.", "Trying the long way"]);
+    world.assert_scheme("managed");
+}
