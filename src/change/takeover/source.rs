@@ -10,8 +10,8 @@ use crate::change::clusters::ClusterInfo;
 use crate::change::routing;
 use crate::model::{
     BackendService, CertificateRole, GkeBalancer, Ingress, Link, LoadBalancer, Move, Problem, Report,
-    ResourceType, RouteTable, ServicePortRef, Setting, Snapshot, Takeover, TakeoverStage, gke_service_of,
-    listed,
+    ResourceType, RouteTable, SchemeStage, ServicePortRef, Setting, Snapshot, Takeover, TakeoverStage,
+    gke_service_of, listed,
 };
 
 pub struct Source<'a> {
@@ -52,6 +52,14 @@ impl<'a> Source<'a> {
             return Err(
                 problem.hint("Detach them with `mci remove-clusters`, and add them after the takeover.")
             );
+        }
+        // GKE's forwarding rules would stay classic, and the status would hide the managed proxies behind them.
+        if snapshot.current.services.values().any(|service| service.stage != SchemeStage::Classic) {
+            let problem =
+                refusal(format!("{} has left the classic scheme, which GKE's balancer has", status.name));
+            return Err(problem.hint(
+                "Go back with `mci change-scheme`, or remove it with `mci delete`. Change the scheme after the takeover.",
+            ));
         }
         let map = gke.url_map.as_ref().and_then(|link| snapshot.url_maps.get(link));
         let map =

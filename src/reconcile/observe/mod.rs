@@ -320,7 +320,9 @@ impl<'a> Observer<'a> {
         let Snapshot { clusters, current, .. } = &self.snapshot;
         let is_gateway =
             self.manifest().map_or(current.status.is_from_gateway(), |one| one.source.gateway().is_some());
-        (is_neg && is_gateway)
+        // A takeover keeps the kind that GKE's balancer has, whatever would suit the Services.
+        self.reads.gke_ingress.is_some()
+            || (is_neg && is_gateway)
             || self.reads.backend_kind.map_or_else(|| clusters.iter().any(suits), |asked| asked == kind)
             || current.backends().any(|backend| backend.is_neg() == is_neg)
     }

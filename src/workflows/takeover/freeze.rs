@@ -35,8 +35,16 @@ impl Taker<'_> {
         };
         let Some(warning) = self.warnings().await?.into_iter().find(is_failure) else { return Ok(()) };
         let message = format!("GKE's controller fails on the Ingress {}: {}", self.name, warning.line);
-        Err(Problem::coded("CANNOT_TAKE_OVER", message)
-            .hint("Fix that. A warning counts until it is 20 minutes old."))
+        let end = warning.time.and_then(|time| time.checked_add(STILL_FAILING).ok());
+        let hint = "Fix that. GKE does not report a sync that succeeds, so a warning counts until it is 20 minutes old.";
+        let problem = Problem::coded("CANNOT_TAKE_OVER", message).hint(hint);
+        Err(match end {
+            Some(end) => problem.also_hint(&format!(
+                "If it is fixed already, run this again after {}.",
+                end.strftime("%H:%M:%S UTC")
+            )),
+            None => problem,
+        })
     }
 
     /// So that a missing right is found before anything is built.

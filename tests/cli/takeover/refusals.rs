@@ -1,6 +1,6 @@
 //! What a takeover refuses, and what is refused during one.
 
-use mci::sandbox::{Effect, Fault};
+use mci::sandbox::{Effect, Fault, IngressAddress, Naming};
 use serde_json::json;
 
 use super::{ABORT, DEPLOY, FINISH, Live, RENAME, TAKEOVER, USUAL};
@@ -32,6 +32,7 @@ fn an_ingress_that_gke_does_not_serve_well_is_refused() {
 
     live.edit_ingress(|ingress| ingress["spec"]["defaultBackend"]["service"]["name"] = "absent".into());
     assert!(live.refused_with(TAKEOVER, "CANNOT_TAKE_OVER").contains("GKE's controller fails"));
+    live.refused(TAKEOVER).says(&["If it is fixed already, run this again after"]);
 }
 
 #[test]
@@ -128,4 +129,29 @@ fn a_check_that_would_not_run_is_never_taken_in_silence() {
     for line in [ABORT, FINISH, RENAME] {
         live.run(&format!("{line} --check false")).exits(2);
     }
+}
+
+#[test]
+fn a_group_that_cannot_be_listed_is_not_taken_for_absent_though_the_services_suit_negs() {
+    let kind = super::Kind(Naming::V2, IngressAddress::Named, false);
+    let world = kind.clusters();
+    for name in ["web", "api"] {
+        world.deploy(&kind.service(name).annotation(super::NEG, r#"{"exposed_ports": {"80": {}}}"#));
+    }
+    let live = Live::new(world, &kind.ingress());
+    live.sandbox.inject(Fault::new(Effect::Unreachable("zones/us-east1-b".into())));
+    live.ok(TAKEOVER).never_shows("does not exist");
+    live.assert_no_failed_request();
+}
+
+#[test]
+fn a_balancer_that_became_managed_on_its_second_address_must_go_back_first() {
+    let live = USUAL.live();
+    live.ok(TAKEOVER);
+    live.ok(ABORT);
+    live.ok("change-scheme app --to managed --stage-wait 0");
+    assert!(live.refused_with(TAKEOVER, "CANNOT_TAKE_OVER").contains("has left the classic scheme"));
+    live.ok("change-scheme app --to classic --stage-wait 0");
+    live.ok(TAKEOVER);
+    live.assert_no_failed_request();
 }
