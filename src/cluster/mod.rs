@@ -57,6 +57,8 @@ pub struct Cluster {
     context_namespace: Option<String>,
     watches: watch::Watches,
     sharing: Sharing,
+    /// Every Service that waits for NEGs needs the same list, also within one balancer.
+    neg_polls: Sharing,
 }
 
 impl Cluster {
@@ -68,6 +70,7 @@ impl Cluster {
             context_namespace: None,
             watches: Arc::default(),
             sharing: Sharing::default(),
+            neg_polls: Sharing::on(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! What GKE's NEG controller reports about a Service.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use http::StatusCode;
 use k8s_openapi::api::core::v1::Service;
@@ -84,8 +85,9 @@ impl Cluster {
     /// A missing Service is an error, as its NEGs will never come.
     pub async fn neg_status(&self, service: &ObjectName) -> Result<NegStatus, Problem> {
         let services = self.objects::<Service>().within(&service.namespace);
-        let (object, records) =
-            tokio::try_join!(services.get(&service.name), records(self, &service.namespace))?;
+        let list = || async { records(self, &service.namespace).await.map(Arc::new) };
+        let records = self.neg_polls.read(service.namespace.clone(), list);
+        let (object, records) = tokio::try_join!(services.get(&service.name), records)?;
         let object = object.ok_or_else(|| {
             Problem::new(format!("the Service {service} does not exist")).in_cluster(self.name())
         })?;

@@ -90,8 +90,8 @@ pub use load_balancer::{Capacities, ClusterObjects, LoadBalancer, Setting};
 pub use moves::Move;
 pub use names::{
     Balancer, GOOGLE_RANGES, GROUP_PATTERN, NAME_PATTERN, NODE_PORTS, OUR_GROUP_DESCRIPTION, ResourceType,
-    gke_neg_prefix, gke_port_name, is_import, is_named_for, matcher_name, owner_of, previous_check,
-    sha256_hex, short_hash, target_of,
+    gke_neg_prefix, gke_port_name, is_import, is_named_by_mci, is_named_for, matcher_name, owner_of,
+    previous_check, sha256_hex, short_hash, target_of,
 };
 pub use node_network::{FIREWALL_PATTERN, NodeNetwork, is_gke_tag, is_named_after, is_routes_based};
 pub use object_names::{is_dns_label, is_dns_subdomain};

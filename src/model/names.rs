@@ -301,6 +301,11 @@ pub fn short_hash(text: &str, digits: usize) -> String {
     sha256_hex(text).chars().take(digits).collect()
 }
 
+/// Whether it is named like a resource of some balancer.
+pub fn is_named_by_mci(link: &Link) -> bool {
+    link.name.starts_with(PREFIX)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -142,6 +142,8 @@ pub struct Task {
     pub step: Step,
     pub after: Vec<Link>,
     pub before: Vec<Link>,
+    /// It runs beside the task before it in the chain, and the next one waits for both.
+    pub is_parallel: bool,
 }
 
 impl Task {
@@ -153,7 +155,7 @@ impl Task {
 
 impl From<Step> for Task {
     fn from(step: Step) -> Self {
-        Self { step, after: Vec::new(), before: Vec::new() }
+        Self { step, after: Vec::new(), before: Vec::new(), is_parallel: false }
     }
 }
 
@@ -252,6 +254,11 @@ impl Step {
             Action::Compute(action) if action.watch.is_some() => false,
             _ => self.verb == Verb::Update && self.changes.iter().all(|change| change.is_bookkeeping),
         }
+    }
+
+    /// Google's proxies must have learned of it before anything is retired.
+    pub fn must_settle(&self) -> bool {
+        self.is_write() && self.phase <= Phase::Shift && !self.is_bookkeeping()
     }
 
     pub fn is_write(&self) -> bool {

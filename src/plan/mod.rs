@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use combine::GroupWrite;
 pub use digest::{DIGEST_DIGITS, digest};
 pub use history::History;
-use order::{DependencyGraph, Draft, references};
+use order::{DependencyGraph, references};
 
 use crate::model::{
     Action, ComputeWrite, FieldChange, Goal, Json, Kind, Link, LoadBalancer, Phase, Problem, Report,
@@ -75,6 +75,11 @@ impl Plan {
         })
     }
 
+    /// The resources that it removes or narrows.
+    pub fn retired(&self) -> BTreeSet<Link> {
+        self.writes().filter(|step| step.phase == Phase::Retire).filter_map(Step::link).cloned().collect()
+    }
+
     pub fn needs_force(&self) -> bool {
         self.steps.iter().any(|step| step.needs_force)
     }
@@ -94,10 +99,9 @@ pub fn plan(
 
     let (mut drafts, mut undone) = (Vec::new(), BTreeSet::new());
     let mut add = |kind: &Kind, link: &Link, steps: Vec<Step>| {
-        drafts.extend(steps.into_iter().enumerate().map(|(index, mut step)| {
-            step.needs_force = serving.contains(link) && disturbs(kind, &step);
-            Draft { step, resource: Some(link.clone()), is_chained: index > 0, after: vec![], before: vec![] }
-        }));
+        let task =
+            |step| Task::from(Step { needs_force: serving.contains(link) && disturbs(kind, &step), ..step });
+        order::add_chain(&mut drafts, Some(link), steps.into_iter().map(task));
     };
     let mut wanted_links = Vec::new();
     for goal in &wanted.goals {
@@ -126,9 +130,7 @@ pub fn plan(
         }
     }
     for chain in std::mem::take(&mut wanted.chains) {
-        for (index, Task { step, after, before }) in chain.into_iter().enumerate() {
-            drafts.push(Draft { step, resource: None, is_chained: index > 0, after, before });
-        }
+        order::add_chain(&mut drafts, None, chain);
     }
 
     let mut steps = order::arrange(drafts, &wanted_graph, &current_graph);

@@ -1,21 +1,33 @@
 //! Which steps wait for which, derived from the links between resources.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde_json::Value;
 
 use super::diff::LINK_FIELDS;
-use crate::model::{Action, Goal, Kind, Link, Phase, Snapshot, Step, Wait, Wanted};
+use crate::model::{Action, Goal, Kind, Link, Phase, Snapshot, Step, Task, Wait, Wanted};
 
 /// A step before it has its place in the plan.
 pub struct Draft {
     pub step: Step,
     /// The resource whose goal or pruning it belongs to.
     pub resource: Option<Link>,
-    /// It comes after the draft before it.
-    pub is_chained: bool,
+    /// The drafts just before it in its chain, by position.
+    pub follows: Range<usize>,
     pub after: Vec<Link>,
     pub before: Vec<Link>,
+}
+
+/// Adds tasks that run in order.
+pub fn add_chain(drafts: &mut Vec<Draft>, resource: Option<&Link>, chain: impl IntoIterator<Item = Task>) {
+    let mut follows = drafts.len()..drafts.len();
+    for Task { step, after, before, is_parallel } in chain {
+        if !is_parallel {
+            follows = follows.end..drafts.len();
+        }
+        drafts.push(Draft { step, resource: resource.cloned(), follows: follows.clone(), after, before });
+    }
 }
 
 /// For each resource, those that it relies on.
@@ -123,9 +135,7 @@ fn waits(drafts: &[Draft], wanted: &DependencyGraph, current: &DependencyGraph) 
                 |other: &usize| matches!(drafts[*other].step.action, Action::Wait(Wait::Healthy(_)));
             waits[index].extend((0..drafts.len()).filter(is_health));
         }
-        if draft.is_chained && drafts[index - 1].step.phase == phase {
-            waits[index].insert(index - 1);
-        }
+        waits[index].extend(draft.follows.clone().filter(|other| drafts[*other].step.phase == phase));
     }
     waits
 }

@@ -238,7 +238,7 @@ impl Session {
             let (ending, writes) = executor.run(&plan).await;
             // An operation that was running has outdated the reading, and its change must not pass for a newer run's.
             memory.history = snapshot.running.is_empty().then(|| History::new(&snapshot, &writes));
-            let wrote = !writes.is_empty();
+            let (wrote, mut revealed) = (!writes.is_empty(), Vec::new());
             match ending {
                 // Another run may have been at work beside this one, which the next round finds out.
                 Ending::Done if races::may_have_missed_backends(&snapshot.current, &desired, &writes) => {}
@@ -248,13 +248,7 @@ impl Session {
                 }
                 Ending::Done => return Err(Problems(plan.unfinished).into()),
                 Ending::Failed(problems) => return Err(Problems([problems, plan.unfinished].concat()).into()),
-                Ending::Revealed(revealed) => {
-                    let made = writes.iter().map(|step| step.action.clone()).collect();
-                    drop((plan, desired));
-                    let next = self.draft_with(intent, snapshot, revealed, made);
-                    draft = self.next_round(intent, options, next, &mut memory).await?;
-                    continue;
-                }
+                Ending::Revealed(resources) => revealed = resources,
                 Ending::Replan(reasons) => conflicts = memory.take_up(reasons),
             }
             if wrote || conflicts.is_empty() {
@@ -262,9 +256,21 @@ impl Session {
             } else if !poll.again().await {
                 break;
             }
+            let made = writes.iter().map(|step| step.action.clone()).collect();
+            let has_moves_left = plan.writes().filter(|step| step.must_settle()).count()
+                > writes.iter().filter(|step| step.must_settle()).count();
+            let retired = plan.retired();
             // Free the old round first, as many balancers may be reading again at once.
-            drop((plan, snapshot, desired));
-            draft = self.next_round(intent, options, None, &mut memory).await?;
+            drop((plan, desired));
+            let next = match self.draft_with(intent, snapshot, revealed, made) {
+                Some(draft) => draft,
+                None => self.draft(intent, &mut memory).await?,
+            };
+            // Another run may have made those moves, or others that leave more to retire, just before this reading.
+            if has_moves_left || !next.plan.retired().is_subset(&retired) {
+                executor.last_change.send_replace(Instant::now());
+            }
+            draft = self.accept(next, options).await?;
         }
         let hint =
             "Something else keeps changing the balancer or has not finished. Run the same command again.";
@@ -272,17 +278,6 @@ impl Session {
             Problem::coded("GAVE_UP", "gave up after reading and planning again many times").hint(hint),
         );
         Err(Problems(conflicts).into())
-    }
-
-    async fn next_round(
-        &self,
-        intent: &Intent,
-        options: ApplyOptions,
-        at_hand: Option<Draft>,
-        memory: &mut Memory,
-    ) -> Result<Draft, Failure> {
-        let draft = if let Some(draft) = at_hand { draft } else { self.draft(intent, memory).await? };
-        self.accept(draft, options).await
     }
 
     async fn draft(&self, intent: &Intent, memory: &mut Memory) -> Result<Draft, Problems> {

@@ -6,7 +6,8 @@ use crate::model::{Action, Link, RawResource, Report, Snapshot};
 
 impl Session {
     /// The plan that the run would have had if `revealed` had existed when it read, with the writes that it has
-    /// `made` since marked as done. `None` if that plan does not have them all, or still awaits a value.
+    /// `made` since marked as done. `None` if the project has to be read again, as when that plan lacks one of
+    /// those writes or still awaits a value.
     pub(super) fn draft_with(
         &self,
         intent: &Intent,
@@ -15,7 +16,7 @@ impl Session {
         mut made: Vec<Action>,
     ) -> Option<Draft> {
         // Others may be moving a live balancer's traffic, so that one is read again.
-        if snapshot.is_serving {
+        if revealed.is_empty() || snapshot.is_serving {
             return None;
         }
         for (link, resource) in revealed {

@@ -9,7 +9,7 @@ use super::{Entry, Session, State};
 use crate::cluster::WriteError;
 
 use crate::gcp::{ErrorKind, Progress};
-use crate::model::{Action, ComputeAction, ComputeWrite, Link, Phase, Problem, Problems, Step, Wait};
+use crate::model::{Action, ComputeAction, ComputeWrite, Link, Problem, Problems, Step, Wait};
 use crate::plan::{GroupWrite, Plan};
 
 const RESUME_HINT: &str = "Remove the cause and run the same command again; it goes on from here.";
@@ -116,7 +116,7 @@ impl Executor<'_> {
                 _ => return Err(error.into()),
             },
         }
-        if step.phase <= Phase::Shift && !step.is_bookkeeping() {
+        if step.must_settle() {
             self.last_change.send_replace(Instant::now());
         }
         // GKE's controller writes without a fingerprint, and so can undo our write.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use tokio::time::{Instant, sleep_until};
 
 use super::execute::{Executor, Outcome, Replan};
@@ -187,10 +187,11 @@ impl Executor<'_> {
         let mut poll = Poll::within(timeouts.health);
         loop {
             let groups = cluster.neg_status(service).await?.groups(&balancer.project, port);
-            let found = try_join_all(groups.iter().map(|group| google.get(group))).await?;
-            // The next reading gives the other zones a moment.
-            if found.iter().any(Option::is_some) {
-                return Ok(Outcome::Done);
+            for group in &groups {
+                // The next reading gives the other zones a moment.
+                if google.get(group).await?.is_some() {
+                    return Ok(Outcome::Done);
+                }
             }
             let mut seen = if groups.is_empty() {
                 "no cloud.google.com/neg-status for that port yet".to_owned()

@@ -33,6 +33,7 @@ const STAGE: StageFields = StageFields {
 };
 
 pub fn want(desired: &LoadBalancer, snapshot: &Snapshot, wanted: &mut Wanted) {
+    let awaits_negs = desired.backends().any(Backend::is_awaited);
     for service in desired.services.values() {
         let found = snapshot.backend_services.get(&service.link);
         let original =
@@ -71,7 +72,9 @@ pub fn want(desired: &LoadBalancer, snapshot: &Snapshot, wanted: &mut Wanted) {
             goal.set(Phase::Shift, STAGE.between(from, service.stage));
         }
         goal.origin = Some(service.origin());
-        goal.awaits = service.backends.iter().any(Backend::is_awaited).then_some("the NEGs' names");
+        // The next round starts when this one has ended, so a new service that went ahead would hold up the others.
+        let is_held = service.backends.iter().any(Backend::is_awaited) || (awaits_negs && found.is_none());
+        goal.awaits = is_held.then_some("the NEGs' names");
         wanted.goals.push(goal);
     }
 }

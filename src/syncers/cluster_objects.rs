@@ -39,11 +39,12 @@ pub fn want(desired: &LoadBalancer, snapshot: &Snapshot, wanted: &mut Wanted, re
                 }
             }
             wanted.chains.push(chain);
-            cleanup.extend(release);
+            cleanup.extend(release.into_iter().map(|step| Task { is_parallel: true, ..step.into() }));
         }
         // The copy goes last, and the status after it, as they tell the next run where to look.
-        cleanup.extend(ingress_copy::deletions(desired, cluster, cluster_objects, snapshot, report));
-        wanted.chains.push(cleanup.into_iter().map(|step| Task::from(step).before(&url_map)).collect());
+        let deletions = ingress_copy::deletions(desired, cluster, cluster_objects, snapshot, report);
+        cleanup.extend(deletions.into_iter().map(Task::from));
+        wanted.chains.push(cleanup.into_iter().map(|task| task.before(&url_map)).collect());
         if let ClusterObjects::Serving { .. } = cluster_objects {
             let steps = ingress_copy::updates(desired, cluster, addresses.as_deref(), snapshot, report);
             wanted.chains.push(steps.into_iter().map(Task::from).collect());

@@ -104,9 +104,9 @@ fn filling(group: &Link, vms: &BTreeSet<Link>, needs: &Needs, snapshot: &Snapsho
         let step =
             Step::new(Phase::Build, Verb::Update, format!("members of instance group {group}"), action);
         Task {
-            step: step.changing("instances", Value::Null, counted(vms.len(), "more node")),
             after: vec![group.clone()],
             before: needs.services.iter().copied().cloned().collect(),
+            ..step.changing("instances", Value::Null, counted(vms.len(), "more node")).into()
         }
     };
     missing.chunks(INSTANCES_PER_CALL).map(task).collect()

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::model::{
     ClusterFacts, ClusterWrite, Json, NEG_ANNOTATION, NEG_USERS_ANNOTATION, ObjectName, Phase, Service,
-    Snapshot, Step, Verb, listed, neg_annotation_line,
+    Snapshot, Step, Verb, is_named_by_mci, listed, neg_annotation_line,
 };
 
 #[derive(Clone, PartialEq)]
@@ -53,12 +53,17 @@ pub fn edits(
     }
     let mut left = joined.clone();
     for (&port, users) in left.users.iter_mut().filter(|(port, _)| !ports.contains(port)) {
-        // While a user could be hiding, our record stays, so that a later run can still let go.
         let groups = service.neg_status.groups(&snapshot.balancer.project, port);
-        if users.len() == 1 && groups.iter().any(|group| snapshot.unreachable_scope(group).is_some()) {
+        let uses = groups.iter().flat_map(|group| snapshot.uses_of(group));
+        let others = Vec::from_iter(uses.map(|user| &user.service).filter(|link| !snapshot.owns(link)));
+        // A user could be hiding, or be another balancer that has let go since its backend services were listed. Our
+        // record then stays, so that a later run can still let go.
+        let is_in_doubt = groups.iter().any(|group| snapshot.unreachable_scope(group).is_some())
+            || others.iter().any(|link| is_named_by_mci(link));
+        if users.len() == 1 && is_in_doubt {
             continue;
         }
-        if users.remove(&us) && users.is_empty() && !has_other_user(service, port, snapshot) {
+        if users.remove(&us) && users.is_empty() && others.is_empty() {
             left.request.merge(&json!({"exposed_ports": {port.to_string(): null}}));
         }
     }
@@ -146,12 +151,6 @@ impl<'a> ForManifest<'a> {
             all.iter().flatten().filter(|(key, entry)| all.iter().any(|one| one.get(*key) != Some(entry)));
         differing.map(|(key, _)| key.clone()).collect()
     }
-}
-
-/// A backend service that is not ours uses the port's NEGs.
-fn has_other_user(service: &Service, port: u16, snapshot: &Snapshot) -> bool {
-    let groups = service.neg_status.groups(&snapshot.balancer.project, port);
-    groups.iter().any(|group| snapshot.uses_of(group).iter().any(|user| !snapshot.owns(&user.service)))
 }
 
 impl Annotations {

@@ -201,3 +201,68 @@ fn a_change_of_protocol_moves_the_same_negs_to_a_new_backend_service() {
     assert_eq!(world.only("backendServices")["protocol"], "HTTP2");
     world.assert_no_failed_request();
 }
+
+/// Ten `ClusterIP` Services, and GKE's default backend for the other paths.
+fn with_ten_services() -> World {
+    let world = World::new();
+    let routes = Vec::from_iter((0..10).map(|number| (format!("/{number}"), format!("web-{number}"))));
+    routes.iter().for_each(|(_, name)| world.deploy(&Service::new(name).kind("ClusterIP")));
+    let routes = Vec::from_iter(routes.iter().map(|(path, name)| (path.as_str(), name.as_str())));
+    let mut file = ingress("web", &routes);
+    file["spec"].as_object_mut().unwrap().remove("defaultBackend");
+    world.write_ingress(&file);
+    world
+}
+
+#[test]
+fn new_backend_services_are_made_together_once_the_negs_are_known() {
+    let world = with_ten_services();
+    world.ok(CREATE);
+    let requests = world.sandbox.requests();
+    let last_reading = requests.iter().rposition(|one| one.path.ends_with("/nodes"));
+    let first_service = requests.iter().position(|one| one.write && one.path.ends_with("/backendServices"));
+    assert!(last_reading < first_service);
+    assert_eq!(world.created("backendServices").len(), 11);
+
+    // Each Service is looked at on its own, but those of a cluster share the list of GKE's records.
+    let count =
+        |part: &str| requests.iter().filter(|one| one.method == "GET" && one.path.contains(part)).count();
+    assert!(count("/servicenetworkendpointgroups") < count("/services/web-"));
+}
+
+#[test]
+fn annotations_are_removed_side_by_side_and_the_ingress_copy_only_after_all_of_them() {
+    let world = with_ten_services();
+    world.ok(CREATE);
+    let refusal = Fault::new(Effect::Forbidden("patch".into())).writes().path("/services/web-0");
+    world.sandbox.inject(refusal);
+    world.run("delete app -k kubeconfig").exits(1);
+    let is_annotated = |number| {
+        let service = world.sandbox.object("eu", "Service", "default", &format!("web-{number}")).unwrap();
+        service["metadata"]["annotations"][NEG].is_string()
+    };
+    assert_eq!(Vec::from_iter((0..10).filter(|number| is_annotated(*number))), [0]);
+    assert_eq!(world.sandbox.objects("eu", "Ingress").unwrap().len(), 1);
+
+    world.sandbox.clear_faults();
+    world.ok("delete app -k kubeconfig");
+    world.assert_clean();
+    assert!(!is_annotated(0));
+}
+
+#[test]
+fn an_entry_stays_ours_while_another_balancer_is_listed_as_a_user_of_its_negs() {
+    let world = World::new();
+    world.deploy(&Service::new("web").kind("ClusterIP"));
+    world.converge(CREATE);
+    let backends = world.only("backendServices")["backends"].clone();
+    world
+        .sandbox
+        .seed("backendServices", json!({"name": "mci1-be-web--twin", "backends": backends}))
+        .unwrap();
+    world.ok("delete app -k kubeconfig");
+    assert_eq!(annotation(&world, "eu"), json!({"exposed_ports": {"80": {}}}));
+    world.sandbox.remove("backendServices/mci1-be-web--twin").unwrap();
+    world.ok("delete app -k kubeconfig -i ingress.yaml");
+    assert_eq!(annotation(&world, "eu"), Value::Null);
+}

@@ -1,10 +1,11 @@
 //! `watch` beside other commands, and killed. One command is held before each of its writes in turn.
 
 use mci::Captured;
-use mci::sandbox::KeyPair;
+use mci::sandbox::{Effect, Fault, KeyPair};
 
 use super::held::Held;
 use super::*;
+use crate::processes::wait_until;
 use crate::world::UPDATE;
 
 const DRAIN: &str = "drain app --kubecontexts eu";
@@ -157,4 +158,32 @@ fn a_certificate_that_a_person_attaches_during_the_upload_stays() {
     assert!(
         ["eu", "us"].iter().any(|name| chains == [world.chain_in(name, "tls"), blog.certificate.clone()])
     );
+}
+
+#[test]
+fn the_wait_for_the_proxies_counts_from_the_reading_that_shows_another_runs_move() {
+    let (world, lag) = (World::followed("ClusterIP"), Duration::from_secs(1));
+    world.sandbox.configure(|settings| settings.lag = lag);
+    world.renew(&["eu", "us"]);
+    let line = format!("{ONCE} --settle 1100ms");
+    std::thread::scope(|scope| {
+        // The other run uploads the certificate first. Its move is still running when this one has lost that race.
+        let resumed = held_after(&world, &line, 0, || {
+            world.sandbox.inject(Fault::new(Effect::OperationNeverEnds).path("/setSslCertificates").times(1));
+            let mut other = world.spawn(&line);
+            wait_until(|| {
+                world.writes().iter().filter(|write| write.contains("setSslCertificates")).count() == 1
+            });
+            other.kill().unwrap();
+            other.wait().unwrap();
+            scope.spawn(|| {
+                std::thread::sleep(2 * lag);
+                world.sandbox.clear_faults();
+            });
+            true
+        });
+        assert_eq!(resumed.unwrap().status, 0);
+    });
+    assert_eq!(world.created("sslCertificates").len(), 1);
+    world.assert_no_failed_request();
 }
