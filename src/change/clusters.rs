@@ -173,7 +173,10 @@ pub fn groups_to_fill(
     let used: BTreeSet<&Link> = desired.backends().map(|backend| &backend.group).collect();
     let mut to_fill = BTreeMap::new();
     for cluster in clusters {
-        for (group, vms) in cluster.groups.iter().filter(|(group, _)| used.contains(group)) {
+        // A group that could not be read may well exist.
+        let is_known = |group: &Link| !snapshot.unreadable.contains_key(group);
+        for (group, vms) in cluster.groups.iter().filter(|(group, _)| used.contains(group) && is_known(group))
+        {
             if !snapshot.has(group) {
                 let message = format!(
                     "the instance group {group} does not exist, so mci makes and fills it; GKE may not add new nodes to it"

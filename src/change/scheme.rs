@@ -25,10 +25,10 @@ pub fn choose(declaration: &Declaration, snapshot: &Snapshot, report: &mut Repor
     if let Some(asked) = asked.filter(|asked| *asked != found && current.status.scheme_change.is_none()) {
         let problem =
             Problem::coded("WRONG_SCHEME", format!("--scheme is {asked}, but {name} is a {found} balancer"));
-        report.error(problem.hint(format!(
-            "Leave out --scheme to keep that, or first run `mci change-scheme {} --to {asked}`.",
-            shell_word(name)
-        )));
+        report.error(
+            problem
+                .hint(format!("Leave out --scheme to keep that, or first run {}.", way_to(asked, snapshot))),
+        );
     }
     found
 }
@@ -44,10 +44,20 @@ fn check_class(of_class: Scheme, asked: Option<Scheme>, snapshot: &Snapshot, rep
     let found = current.scheme();
     if found != of_class && !current.stages().is_empty() {
         report.error(wrong(format!("{name} is a {found} balancer")).hint(format!(
-            "First run `mci change-scheme {} --to {of_class}`, which keeps the address. Or use the class {}.",
-            shell_word(name),
+            "First run {}. Or use the class {}.",
+            way_to(of_class, snapshot),
             found.gateway_class()
         )));
+    }
+}
+
+/// `change-scheme` needs the status, which a `create` that stopped early has not written.
+fn way_to(scheme: Scheme, snapshot: &Snapshot) -> String {
+    let name = shell_word(&snapshot.balancer.name);
+    if snapshot.current.status.exists() {
+        format!("`mci change-scheme {name} --to {scheme}`, which keeps the address")
+    } else {
+        format!("`mci delete {name}`, which removes what an unfinished run has left")
     }
 }
 

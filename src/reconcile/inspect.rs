@@ -102,6 +102,15 @@ impl Session {
     }
 
     async fn own_resources(&self) -> Result<Snapshot, Problems> {
+        let snapshot = self.read_own_resources().await?;
+        self.log.warn_all(
+            snapshot.current.status.check_format().err().into_iter().chain(snapshot.unfinished_changes()),
+        );
+        Ok(snapshot)
+    }
+
+    /// Fails where `inspect` would.
+    pub async fn read_own_resources(&self) -> Result<Snapshot, Problems> {
         let (reader, mut report) = (self.reader(), Report::default());
         let mut snapshot = Snapshot::new(self.balancer.clone(), Parts { frontend: true, ..Parts::default() });
         file_listings(&mut snapshot, reader.collections(&[BACK, FRONT].concat()).await, &mut report);
@@ -111,9 +120,6 @@ impl Session {
         file_readings(&mut snapshot, certificates);
         snapshot.parse();
         snapshot.check_attribution()?;
-        self.log.warn_all(
-            snapshot.current.status.check_format().err().into_iter().chain(snapshot.unfinished_changes()),
-        );
         Ok(snapshot)
     }
 }

@@ -63,7 +63,7 @@ impl Migrator<'_> {
                 Err(failure) => return Err(self.recover(failure.problems).await),
             }
         } else {
-            self.watch().until_healthy(&self.snapshot, Duration::ZERO).await?;
+            self.watch().until_healthy(&self.snapshot, self.patience(planned)).await?;
         }
         let ended = self.end(NOT_CALLED_OFF).await?;
         self.session.log.set_if_stopped(None);
@@ -87,12 +87,7 @@ impl Migrator<'_> {
         self.tell_if_stopped(planned);
         let goes_down = planned.shares.first().is_some_and(|share| *share < self.split.share);
         if self.migration.made == 0 && !goes_down {
-            // A cluster that has traffic already is given no time to recover.
-            let is_serving =
-                |backend: &Backend| backend.cluster() == self.migration.to && backend.has_capacity();
-            let is_serving = self.snapshot.current.backends_with_shares().any(is_serving);
-            let patience = if is_serving { Duration::ZERO } else { self.session.timeouts.health };
-            self.watch().until_healthy(&self.snapshot, patience).await?;
+            self.watch().until_healthy(&self.snapshot, self.patience(planned)).await?;
         }
         let was_paused =
             self.snapshot.current.status.migration.as_ref().is_some_and(|recorded| recorded.paused);
@@ -126,6 +121,19 @@ impl Migrator<'_> {
             }
         }
         Ok(moved_at)
+    }
+
+    /// A cluster that has traffic already is given no time to recover. But a zone that this run has attached to it has
+    /// not been probed yet.
+    fn patience(&self, planned: &MigrationPlan) -> Duration {
+        let has_traffic =
+            |backend: &Backend| backend.cluster() == self.migration.to && backend.has_capacity();
+        let is_serving = self.snapshot.current.backends_with_shares().any(has_traffic);
+        if is_serving && !planned.plan.may_heal_backends() {
+            Duration::ZERO
+        } else {
+            self.session.timeouts.health
+        }
     }
 
     fn tell_if_stopped(&self, planned: &MigrationPlan) {

@@ -59,6 +59,10 @@ impl Migrator<'_> {
             return Err(Problems(obstacles));
         }
         let shares = self.choose_shares(faults.has_classic_rule)?;
+        // The verdict on the old cluster reads more than the moves do, and must not fail only after them.
+        if !self.pauses() {
+            self.session.read_own_resources().await?;
+        }
         let joins = if self.is_resumed { Vec::new() } else { self.joins()? };
         // How GKE's 404 backend is balanced says nothing about the users' traffic.
         let user_backends = |balancer: &LoadBalancer| -> Vec<Backend> {

@@ -1,8 +1,11 @@
 //! Sequences that are too rare for the quick round, each at its shortest.
 
-use mci::sandbox::{Api, Effect, Fault, Port, Service};
+use std::time::Duration;
+
+use mci::sandbox::{Api, Effect, Fault, Port, Service, Unprobed};
 
 use crate::crashes::DNS_NAME;
+use crate::migrate_world::MIGRATE;
 use crate::world::{CREATE, World, http};
 
 fn with_dns() -> String {
@@ -67,4 +70,56 @@ fn a_node_port_that_a_failed_create_moved_to_stays_open_past_other_commands() {
         world.assert_no_failed_request();
         assert!(world.serving(&http("/")).contains(&"us".into()));
     }
+}
+
+#[test]
+fn an_attached_group_in_a_zone_that_cannot_be_read_is_not_made_again() {
+    let world = World::new();
+    world.sandbox.add_zone("eu", "europe-west1-c").unwrap();
+    world.converge(CREATE);
+    world.sandbox.empty_zone("eu", "europe-west1-c").unwrap();
+    world.sandbox.inject(Fault::new(Effect::Unreachable("zones/europe-west1-c".into())));
+    world.sandbox.inject(Fault::new(Effect::Forbidden("get".into())).path("/europe-west1-c/instanceGroups/"));
+    world.sandbox.clear_log();
+    world.ok(&format!("{CREATE} --force")).never_shows("does not exist");
+    assert!(!world.writes().iter().any(|write| write.contains("instanceGroups")), "{:?}", world.writes());
+}
+
+#[test]
+fn a_migration_that_could_not_give_its_verdict_is_refused_before_it_moves() {
+    for (collection, is_resumed) in
+        [("forwardingRules", true), ("targetHttpProxies", true), ("targetHttpProxies", false)]
+    {
+        let world = World::neighbours();
+        if is_resumed {
+            world.die_at(1, MIGRATE);
+        }
+        let link = world.only(collection)["selfLink"].as_str().unwrap().to_owned();
+        world.sandbox.edit(&link, |resource| resource["description"] = "mine".into()).unwrap();
+        world.refused(MIGRATE).says(&["has been edited"]);
+    }
+}
+
+#[test]
+fn the_way_to_another_scheme_works_after_a_create_that_stopped_early() {
+    let world = World::new();
+    world.sandbox.inject(Fault::new(Effect::operation_fails("INVALID_USAGE", "No.")).path("/urlMaps"));
+    world.run(CREATE).exits(1);
+    world.sandbox.clear_faults();
+    let managed = format!("{CREATE} --scheme managed");
+    world.refused(&managed).says(&["`mci delete app`"]).never_shows("change-scheme");
+    world.ok("delete app");
+    world.converge(&managed);
+}
+
+#[test]
+fn a_migration_waits_for_a_zone_that_it_attaches_to_a_cluster_that_serves() {
+    let world = World::new();
+    world.converge(CREATE);
+    world.add_zone("us", "us-east1-c");
+    world.sandbox.configure(|settings| {
+        (settings.health_delay, settings.unprobed) = (Duration::from_secs(2), Unprobed::Unhealthy)
+    });
+    world.ok("migrate app --from eu --to us -k kubeconfig --hold 0");
+    assert_eq!(world.serving(&http("/")), ["us"]);
 }

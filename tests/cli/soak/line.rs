@@ -15,7 +15,7 @@ fn flag(is_set: bool, flag: &str) -> &str {
     if is_set { flag } else { "" }
 }
 
-/// `exists`: the balancer has a status. `is_ailing`: waiting for health may be in vain.
+/// `exists`: the balancer has a scheme already. `is_ailing`: waiting for health may be in vain.
 pub fn line(step: &Step, setup: &Setup, exists: bool, is_ailing: bool) -> String {
     let app = if step.is_for_all { "--all" } else { "app" };
     let source = |wish: &Wish| {

@@ -18,7 +18,7 @@ mod stage;
 mod trouble;
 mod workflows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
@@ -27,7 +27,7 @@ use std::time::Instant;
 use act::{Act, Ending};
 use picture::{Picture, is_gkes, text};
 use promises::{PROMISES, Verdict, ensure};
-use script::{Command, Event, Script, Step, Takeover, Wish};
+use script::{Check, Command, Event, Script, Step, Takeover, Wish};
 use stage::Stage;
 use tempfile::TempDir;
 use trouble::Trouble;
@@ -153,22 +153,44 @@ fn way_to_rest(stage: &Stage, script: &Script) -> Vec<Command> {
         _ if stage.is_held_by_gke() => &[Takeover::Switch, Takeover::Finish],
         _ => &[],
     };
-    let mut commands = Vec::from_iter(forms.iter().copied().map(Command::Takeover));
-    // `--finish` refuses a balancer that has not followed a new node port, and says to do this.
-    if stage.is_ailing && matches!(text(&takeover, "Stage"), "switched" | "finishing") {
-        commands.insert(0, Command::Create { wish: script.first_wish.clone(), force: true });
+    // A switch refuses a balancer that `create` has made, and says to do this.
+    if stage.is_held_by_gke() && picture.status().is_some() && takeover.is_null() {
+        let switch = forms.iter().copied().map(Command::Takeover);
+        return [Command::Delete { cleans_clusters: true }].into_iter().chain(switch).collect();
     }
+    let mut commands = Vec::new();
     if !migration.is_null() {
         commands.push(Command::Abort {
             from: text(&migration, "From").into(),
             to: text(&migration, "To").into(),
         });
     }
+    // A switch refuses a balancer that has other clusters than GKE's, and says to do this.
+    let mut others = BTreeSet::from_iter(picture.capacities().into_values().flat_map(BTreeMap::into_keys));
+    others.remove("eu");
+    if forms.contains(&Takeover::Switch) && !others.is_empty() {
+        commands.extend([Command::Add { cluster: "eu", drained: false }, Command::SetCapacity("eu", 100)]);
+        commands.extend(others.into_iter().map(Command::Remove));
+    }
     if !change.is_null() {
         commands.push(Command::AbortSchemeChange {
             to: if change["To"] == "managed" { "managed" } else { "classic" },
         });
     }
+    // A switch also refuses a managed one.
+    if forms.contains(&Takeover::Switch) && picture.stored("Scheme") == "managed" {
+        commands.push(Command::ChangeScheme { to: "classic", check: Check::None });
+    }
+    // `--finish` refuses a balancer that is drained, or has not followed a new node port or zone, and says to do this.
+    let is_drained =
+        picture.capacities().values().any(|one| one.values().flatten().all(|percent| *percent == 0));
+    if (stage.is_ailing || stage.has_grown || is_drained)
+        && matches!(text(&takeover, "Stage"), "switched" | "finishing")
+    {
+        commands.push(Command::Create { wish: script.first_wish.clone(), force: true });
+        commands.extend(is_drained.then_some(Command::SetCapacity("eu", 100)));
+    }
+    commands.extend(forms.iter().copied().map(Command::Takeover));
     commands
 }
 
@@ -178,7 +200,7 @@ fn must_succeed(stage: &Stage, command: Command, record: &mut Record) -> Verdict
     record.check(&act)?;
     // The error says to run it again.
     for _ in 0..3 {
-        if act.has_lost_a_group() {
+        if act.has_lost_a_group() || act.error().contains("the takeover went back") {
             act = Act::perform(stage, &step);
             record.check(&act)?;
         }

@@ -119,6 +119,10 @@ fn is_as_asked_beside(act: &Act, other: &Command) -> Verdict {
         }
         _ => Ok(()),
     };
+    // `--all` may have listed the balancers before the other command made this one.
+    if act.step.is_for_all && act.before.status().is_none() && !act.output().contains("app") {
+        return Ok(());
+    }
     let found_nothing_to_do =
         !["Created", "Updated", "Deleted"].iter().any(|verb| act.output().contains(verb));
     match (other, &act.step.command, act.other) {
@@ -298,7 +302,11 @@ fn has_the_scheme(act: &Act, wish: &Wish) -> Verdict {
         ensure!(after.stored("Migration") == before.stored("Migration"), "the migration has changed");
     }
     match before.status() {
-        None => workflows::has_scheme(after, wish.scheme),
+        None => match before.all("backendServices").next().map(|left| text(left, "loadBalancingScheme")) {
+            None => workflows::has_scheme(after, wish.scheme),
+            Some("EXTERNAL_MANAGED") => workflows::has_scheme(after, "managed"),
+            Some(_) => workflows::has_scheme(after, "classic"),
+        },
         Some(status) if !status["SchemeChange"].is_null() => Ok(()),
         Some(status) => workflows::has_scheme(after, status["Scheme"].as_str().unwrap_or("classic")),
     }

@@ -35,7 +35,13 @@ pub const PROMISES: [(&str, Check); 9] = [
 
 fn tells_the_truth(act: &Act) -> Verdict {
     if matches!(act.step.trouble, Trouble::OperationFails(_)) && act.faults_struck > 0 {
-        ensure!(act.status() == Some(1), "an operation failed, but the exit status is {:?}", act.status());
+        // `change-scheme` takes a refusal of one of its short cuts for a reason to go on without them.
+        let may_go_on = act.output().contains("That step was refused");
+        ensure!(
+            act.status() == Some(1) || may_go_on,
+            "an operation failed, but the exit status is {:?}",
+            act.status()
+        );
         ensure!(act.output().contains(VERDICT), "an operation failed, and Google's words are not shown");
     }
     match act.status() {
@@ -63,7 +69,10 @@ fn checks_then_writes(act: &Act) -> Verdict {
     ensure!(!has_failed || !is_plainly_allowed(act), "it failed for no reason");
     let error = act.error();
     let finishes_going_back = act.was_killed && error.contains("an earlier run of this migration failed");
-    let is_for_health = act.stage.is_ailing && (error.contains("health") || finishes_going_back);
+    // GKE's frozen controller cannot follow a new node port, so a takeover that resumes has to let it go again.
+    let has_drifted = error.contains("has another port") && error.contains("the takeover went back");
+    let is_for_health =
+        act.stage.is_ailing && (error.contains("health") || finishes_going_back || has_drifted);
     let is_drain = matches!(act.step.command, Command::SetCapacity(..));
     ensure!(
         is_drain

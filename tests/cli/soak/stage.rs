@@ -32,6 +32,8 @@ pub struct Stage<'a> {
     pub sick: BTreeSet<&'static str>,
     /// Some Pods are, or have been, out of the balancer's reach, so waiting for health may be in vain.
     pub is_ailing: bool,
+    /// A cluster has reached a new zone.
+    pub has_grown: bool,
     /// Of `web`, where it has changed.
     node_ports: BTreeMap<&'static str, u16>,
     probed: BTreeSet<&'static str>,
@@ -58,7 +60,17 @@ impl<'a> Stage<'a> {
         let zones = setup.sites.iter().flat_map(|site| site.zones.clone()).collect();
         let (sick, node_ports, probed) = Default::default();
         let snapshots = TempDir::new().unwrap();
-        let stage = Self { world, setup, sick, is_ailing: false, node_ports, probed, zones, snapshots };
+        let stage = Self {
+            world,
+            setup,
+            sick,
+            is_ailing: false,
+            has_grown: false,
+            node_ports,
+            probed,
+            zones,
+            snapshots,
+        };
         stage.deploy();
         stage.add_strangers();
         stage
@@ -147,11 +159,18 @@ impl<'a> Stage<'a> {
         ingress.is_some_and(|ingress| ingress["metadata"]["finalizers"].is_array())
     }
 
-    /// Of the balancer, if it has a status.
+    /// Of the balancer, or of the backend services that an unfinished run has left.
     pub fn scheme(&self) -> Option<Name> {
-        let map = self.world.sandbox.get("urlMaps/mci1-um--app")?;
-        let status: Value = serde_json::from_str(text(&map, "description")).ok()?;
-        Some(if status["Scheme"] == "managed" { "managed" } else { "classic" })
+        let sandbox = &self.world.sandbox;
+        let map = sandbox.get("urlMaps/mci1-um--app").unwrap_or_default();
+        let is_managed = if let Ok(status) = serde_json::from_str::<Value>(text(&map, "description")) {
+            status["Scheme"] == "managed"
+        } else {
+            let is_ours = |path: &String| path.contains("/backendServices/") && path.ends_with("--app");
+            sandbox.get(&sandbox.created().into_iter().find(is_ours)?)?["loadBalancingScheme"]
+                == "EXTERNAL_MANAGED"
+        };
+        Some(if is_managed { "managed" } else { "classic" })
     }
 
     pub fn snapshot_file(&self) -> PathBuf {
@@ -180,6 +199,7 @@ impl<'a> Stage<'a> {
 
     fn add_zone(&mut self, cluster: &str, zone: &'static str) {
         if self.zones.insert(zone) {
+            self.has_grown = true;
             self.world.sandbox.add_zone(cluster, zone).unwrap();
         }
     }

@@ -1,5 +1,7 @@
 //! What `migrate`, `change-scheme` and `takeover` must leave.
 
+use mci::sandbox::Spread;
+
 use super::act::Act;
 use super::outcome::{each_service, set};
 use super::picture::{Picture, is_copy, is_gkes, text};
@@ -10,7 +12,7 @@ use super::trouble::Trouble;
 pub fn has_migrated(act: &Act, migration: Migration) -> Verdict {
     let Migration { from, to, removes, .. } = migration;
     if let Some(share) = migration.pauses_at() {
-        return has_paused(act, to, share);
+        return has_paused(act, from, to, share);
     }
     has_no_migration(&act.after)?;
     each_service(act, |expected, found| {
@@ -21,16 +23,18 @@ pub fn has_migrated(act: &Act, migration: Migration) -> Verdict {
 }
 
 /// Exactly the share of each request goes through a copy, and no other cluster's capacity has changed.
-fn has_paused(act: &Act, to: Name, share: u8) -> Verdict {
+fn has_paused(act: &Act, from: Name, to: Name, share: u8) -> Verdict {
     let Act { before, after, .. } = act;
-    if after.stored("Migration").is_null() && act.writes.iter().all(|write| !write.path.contains("--app")) {
+    let was_drained =
+        before.capacities().values().filter_map(|one| one.get(from)).all(|percents| *percents == [0].into());
+    if after.stored("Migration").is_null() && was_drained {
         // There was nothing left to move.
         return has_no_migration(after);
     }
     ensure!(after.stored("Migration")["Paused"] == true, "it is not paused");
-    for (request, spread) in
-        after.served.iter().filter(|(request, _)| request.address.as_deref() == Some(act.stage.address()))
-    {
+    // Before a takeover's switch, GKE answers at the address.
+    let is_ours = |spread: &Spread| spread.landings().all(|at| at.backend_service.ends_with("--app"));
+    for (request, spread) in after.served.iter().filter(|(_, spread)| is_ours(spread)) {
         let through_copies = spread
             .0
             .iter()
@@ -45,8 +49,14 @@ fn has_paused(act: &Act, to: Name, share: u8) -> Verdict {
 
 pub fn has_no_migration(picture: &Picture) -> Verdict {
     ensure!(picture.status().is_some() && picture.stored("Migration").is_null(), "it is still under way");
-    let copy = picture.all("backendServices").map(|service| text(service, "name")).find(|name| is_copy(name));
-    ensure!(copy.is_none(), "{copy:?} is left");
+    let names = picture.all("backendServices").map(|service| text(service, "name"));
+    let (copies, originals): (Vec<_>, Vec<_>) = names.partition(|name| is_copy(name));
+    // A deploy that failed may have made a backend service and its copies. Its rerun deletes those.
+    let unrouted = originals.iter().filter(|name| !picture.capacities().contains_key(*name)).count();
+    let is_routed = |name: &&str| {
+        picture.served.iter().any(|(_, spread)| spread.landings().any(|at| at.backend_service == *name))
+    };
+    ensure!(copies.len() <= 2 * unrouted && !copies.iter().any(is_routed), "{copies:?} are left");
     Ok(())
 }
 
@@ -118,8 +128,15 @@ pub fn has_gone_back(act: &Act) -> Verdict {
     }
     has_no_migration(after)?;
     has_scheme(after, before.stored("Scheme").as_str().unwrap_or("classic"))?;
-    // The new cluster stays attached, with no traffic.
+    // The new cluster stays attached, with no traffic. Attaching it has undone a removal that died half way.
     each_service(act, |expected, found| {
-        found.keys().for_each(|cluster| _ = expected.entry(cluster).or_insert([0].into()))
+        for (cluster, percents) in found {
+            let is_joining =
+                matches!(act.step.command, Command::Migrate(migration) if migration.to == *cluster);
+            if is_joining && percents.is_subset(&before.capacities_before_leaving(cluster)) {
+                expected.insert(cluster, percents.clone());
+            }
+            expected.entry(cluster).or_insert([0].into());
+        }
     })
 }
