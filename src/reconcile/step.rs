@@ -91,6 +91,7 @@ impl Executor<'_> {
         let conflict = |problem| Ok(Outcome::Replan(Replan::Conflict(problem)));
         let placed =
             |warning: Problem| Problem { cluster: step.cluster.clone(), ..warning.about(&step.subject) };
+        let is_another_of_ours = |named: Link| named != *link && self.session.balancer.could_name(&named);
         let (outcome, combined) = match GroupWrite::of(step, link, write) {
             Some(own) => {
                 let (own, on_progress) = (&own, &on_progress);
@@ -108,6 +109,10 @@ impl Executor<'_> {
                 (ErrorKind::Conflict | ErrorKind::AlreadyExists, _) => return conflict(error.into()),
                 // A shared resource can vanish with its cluster.
                 (ErrorKind::NotFound, _) if *read_back => return conflict(error.into()),
+                // The plan orders our own deletions, so another run has linked the two since the reading.
+                (ErrorKind::InUse, _) if links_in(&error.to_string()).any(is_another_of_ours) => {
+                    return conflict(error.into());
+                }
                 (ErrorKind::Denied, _) if let Some(warning) = &action.if_skipped => {
                     log.warn(warning.clone());
                     return Ok(Outcome::Skipped);
@@ -138,7 +143,10 @@ fn attribute(problem: &mut Problem, step: &Step, plan: &Plan) {
     if step.is_write() {
         problem.resource = Some(step.subject.clone());
     }
-    let mut words = problem.message.split(['\'', '"', ' ']);
-    let named = words.find_map(|word| plan.clusters_by_group.get(&Link::parse(word)?));
+    let named = links_in(&problem.message).find_map(|link| plan.clusters_by_group.get(&link));
     problem.cluster = problem.cluster.take().or(step.cluster.as_ref().or(named).cloned());
+}
+
+fn links_in(message: &str) -> impl Iterator<Item = Link> {
+    message.split(['\'', '"', ' ']).filter_map(Link::parse)
 }

@@ -5,6 +5,7 @@ use mci::sandbox::{Effect, Fault, KeyPair};
 
 use super::held::Held;
 use super::*;
+use crate::kills::Operations;
 use crate::processes::wait_until;
 use crate::world::UPDATE;
 
@@ -186,4 +187,21 @@ fn the_wait_for_the_proxies_counts_from_the_reading_that_shows_another_runs_move
     });
     assert_eq!(world.created("sslCertificates").len(), 1);
     world.assert_no_failed_request();
+}
+
+#[test]
+fn a_delete_reads_again_if_watch_has_attached_a_certificate_that_was_unused() {
+    let world = World::followed("ClusterIP");
+    world.renew(&["eu", "us"]);
+    world.kill_after(ONCE, 1, Operations::Finished).unwrap();
+    let deleted = held_after(&world, "delete app -k kubeconfig", 0, || {
+        world.ok(ONCE);
+        world.sandbox.configure(|settings| settings.operation_delay = Duration::from_millis(200));
+        true
+    });
+    assert!(
+        deleted.as_ref().is_some_and(|run| run.status == 0 && run.stderr.contains("Reading again")),
+        "{deleted:#?}"
+    );
+    world.assert_clean();
 }
