@@ -63,7 +63,7 @@ pub const ASSUMPTIONS: &[Assumption] = &[
     relied_on(
         "description-length",
         "A description holds 2,048 characters",
-        "Google refuses the status of a balancer with many clusters or long names, and the command fails",
+        "Google refuses the status of a takeover, or of a balancer with many clusters or long names, and the command fails",
         In(Writes),
     ),
     relied_on(

@@ -188,12 +188,13 @@ fn every_switch_of_the_simulator_is_tried_or_has_a_reason() {
 }
 
 /// The switches that break a scenario, with the scenarios.
-const HARMFUL: [(&str, &[&str]); 5] = [
+const HARMFUL: [(&str, &[&str]); 6] = [
     ("IgnoresFreeze", &["takeover"]),
     ("EmitsNoEvents", &["takeover"]),
     ("SweepsV2Names", &["takeover"]),
     ("highest_endpoint_rate", &["create", "takeover"]),
     ("refuses_mixed_networks", &["create"]),
+    ("description_limit", &["takeover"]),
 ];
 
 /// Returns the scenarios that failed.
