@@ -116,10 +116,10 @@ fn the_way_to_another_scheme_works_after_a_create_that_stopped_early() {
 fn a_migration_waits_for_a_zone_that_it_attaches_to_a_cluster_that_serves() {
     let world = World::new();
     world.converge(CREATE);
-    world.add_zone("us", "us-east1-c");
+    world.add_zone("eu", "europe-west1-c");
     world.sandbox.configure(|settings| {
         (settings.health_delay, settings.unprobed) = (Duration::from_secs(2), Unprobed::Unhealthy)
     });
-    world.ok("migrate app --from eu --to us -k kubeconfig --hold 0");
-    assert_eq!(world.serving(&http("/")), ["us"]);
+    world.ok("migrate app --from us --to eu -k kubeconfig --hold 0").says(&["[eu attached]"]);
+    assert_eq!(world.serving(&http("/")), ["eu"]);
 }

@@ -38,7 +38,19 @@ pub fn is_as_asked(act: &Act) -> Verdict {
                 let found = capacities(service).remove(cluster);
                 ensure!(found.iter().flatten().all(|one| *one == percent), "the neighbour has {found:?}");
             }
-            each_service(act, |expected, _| set(expected, cluster, percent))
+            // While a migration has a share, a new cluster that had no traffic gets its capacity in that share alone.
+            let shares = Vec::from_iter(
+                after.all("backendServices").filter(|one| text(one, "name").starts_with("mci1-be-share-")),
+            );
+            let is_in_share = before.stored("Migration")["To"] == cluster
+                && !shares.is_empty()
+                && shares.iter().all(|share| capacities(share).get(cluster) == Some(&[percent].into()));
+            each_service(act, |expected, found| {
+                let stays_out = [&*expected, found].iter().all(|one| one.get(cluster) == Some(&[0].into()));
+                if !(is_in_share && stays_out) {
+                    set(expected, cluster, percent);
+                }
+            })
         }
         Command::Add { cluster, drained } => {
             ensure!(is_listed(after, cluster), "the status lacks {cluster}");

@@ -83,7 +83,14 @@ fn checks_then_writes(act: &Act) -> Verdict {
     // `watch` follows what it can, and fails for the rest.
     let is_partial = output.contains("is up to date only in part");
     ensure!(!act.step.only_reads() || act.writes.is_empty(), "it only reads, but wrote");
-    if has_failed && !is_for_health && !is_partial && !super::workflows::has_failed_its_check(act) {
+    // An `--abort` that was killed at its last write has left its rerun nothing to do.
+    let had_ended = act.was_killed && error.contains("Error: no ") && error.contains("is under way");
+    if has_failed
+        && !is_for_health
+        && !is_partial
+        && !had_ended
+        && !super::workflows::has_failed_its_check(act)
+    {
         // With `--all`, one balancer's refusal does not stop the other. `apply` checks them all first.
         let is_apply = matches!(act.step.command, Command::Create { .. });
         let goes_on = |name| act.includes_neighbour() && !is_apply && !has_failed_for(act, name);
