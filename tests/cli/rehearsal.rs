@@ -149,6 +149,21 @@ fn a_node_that_has_outlived_its_vm_does_not_make_its_cluster_routes_based() {
 }
 
 #[test]
+fn autopilot_clusters_serve_in_the_copy_from_a_shared_vpc_and_from_the_projects_own_network() {
+    let mut world = World::empty();
+    world.add(Cluster::new("eu", &["europe-west1-b"]).autopilot().shared_vpc("host-project", "shared"), "eu");
+    world.add(Cluster::new("us", &["us-east1-b"]).autopilot(), "us");
+    world.deploy(&Service::new("web").kind("ClusterIP"));
+    for name in ["eu", "us"] {
+        world.write("file.yaml", named(name, &format!("{name}.example.com"), "web").to_string());
+        world.ok(&format!("create {name} -i file.yaml -k kubeconfig --kubecontexts {name}"));
+    }
+    world.ok(SNAPSHOT);
+    let copy = Served::start(&world, "--from prod.json --exit-code");
+    copy.interrupt().exits(0).says(&["No request would have failed"]).never_shows("not served");
+}
+
+#[test]
 fn a_host_that_loses_its_route_gets_no_all_clear() {
     for (scheme, default, status, said) in [
         ("managed", None, 1, ["Requests would have failed", "no route serves it any more"]),

@@ -117,10 +117,12 @@ impl World {
                 .take_while(|(a, b)| a == b)
                 .count()
         };
-        let hosts = self.store.xpn_hosts.get(node.project);
-        let rules = self.store.global(hosts.map_or(node.project, String::as_str), "firewalls");
-        let rules = rules
+        // A project that is attached to a Shared VPC can still have clusters on networks of its own.
+        let host = self.store.xpn_hosts.get(node.project).map(String::as_str);
+        let rules = [node.project]
             .into_iter()
+            .chain(host)
+            .flat_map(|project| self.store.global(project, "firewalls"))
             .map(|(_, rule)| rule)
             .filter(|rule| rule["name"].text().ends_with("-all") && rule["sourceRanges"].texts().any(covers));
         let rule = rules.max_by_key(likeness).unwrap_or(&Value::Null);
