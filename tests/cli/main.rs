@@ -26,6 +26,7 @@ mod google_refusals;
 mod hand_edits;
 mod health_watch;
 mod ingress_copies;
+mod json;
 mod kills;
 mod kubeconfigs;
 mod kubemci;

@@ -7,6 +7,7 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::tool;
+use crate::json::text;
 
 const APIS: [(Api, &str); 4] = [
     (Api::Compute, "compute"),
@@ -169,10 +170,6 @@ fn methods(resource: &Value) -> Vec<&Value> {
 
 fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::damage::damage;
-use super::{fuzz, items, run};
+use super::{fuzz, run};
+use crate::json::items;
 use crate::world::{World, ingress};
 
 fn config() -> Value {

@@ -16,6 +16,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::Value;
 
+use crate::json::items;
 use crate::world::{PATIENCE, World};
 
 /// What became of a case that broke no property, for the totals.
@@ -73,10 +74,6 @@ impl Reply {
         let of_balancers = items(&self.document["load_balancers"]).iter().map(|one| &one["errors"]);
         of_balancers.chain([&self.document["errors"]]).flat_map(items).collect()
     }
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Runs a command, and checks what holds for any input: it gives a result, or says why not.

@@ -4,8 +4,9 @@ use mci::sandbox::{Cluster, GkeIngress, Service};
 use serde_json::Value;
 
 use super::damage::damage;
-use super::{Reply, fuzz, items, run};
+use super::{Reply, fuzz, run};
 use crate::gateway::{DEPLOY, HTTP, HTTPS, MANAGED, TO_WEB, gateway, route};
+use crate::json::items;
 use crate::world::{CREATE, HOST, World, ingress};
 
 /// A live balancer, and the commands that read the most of what it stores.

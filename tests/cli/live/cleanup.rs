@@ -4,11 +4,11 @@ use futures::future::join_all;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::api::{items, text};
 use super::cluster::Cluster;
 use super::compute::path_of;
 use super::run::Run;
 use super::trouble::{Outcome, Trouble};
+use crate::json::{items, text};
 
 /// From front to back, as a resource that is in use cannot go.
 const DELETED: [&str; 10] = [

@@ -3,8 +3,9 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::api::{Api, text};
+use super::api::Api;
 use super::trouble::Outcome;
+use crate::json::text;
 
 pub struct Cluster {
     pub api: Api,

@@ -3,9 +3,10 @@
 use reqwest::Method;
 use serde_json::Value;
 
-use super::api::{Api, Reply, items, text};
+use super::api::{Api, Reply};
 use super::pace::Pace;
 use super::trouble::{Outcome, require};
+use crate::json::{items, text};
 
 pub struct Compute {
     pub api: Api,

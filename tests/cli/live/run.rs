@@ -14,7 +14,7 @@ use itertools::Itertools;
 use mci::Access;
 use serde_json::Value;
 
-use super::api::{Api, items, text};
+use super::api::Api;
 use super::cluster::Cluster;
 use super::compute::Compute;
 use super::pace::Pace;
@@ -23,6 +23,7 @@ use super::report::{Finding, Report, SCENARIOS};
 use super::traffic::Traffic;
 use super::trouble::{Outcome, Trouble, code, require};
 use super::{facts, scenarios, takeover};
+use crate::json::{items, text};
 
 /// All that differs between Google and the sandbox.
 pub struct Target {

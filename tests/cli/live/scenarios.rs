@@ -3,11 +3,11 @@
 use futures::StreamExt;
 use serde_json::Value;
 
-use super::api::{items, text};
 use super::run::Run;
 use super::traffic::Request;
 use super::trouble::{Outcome, require};
 use super::workload::{NEG, ingress, rules, tls};
+use crate::json::{items, text};
 
 const SHARE: u32 = 25;
 const SAMPLE: u32 = 1000;

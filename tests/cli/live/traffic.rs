@@ -8,9 +8,9 @@ use itertools::Itertools;
 use reqwest::Client;
 use serde_json::Value;
 
-use super::api::text;
 use super::pace::Pace;
 use super::trouble::{Outcome, Trouble, require};
+use crate::json::text;
 
 /// No name server needs to know it.
 pub const HOST: &str = "live.example.com";

@@ -3,12 +3,12 @@
 use mci::sandbox::KeyPair;
 use serde_json::{Value, json};
 
-use super::api::{items, text};
 use super::cluster::Cluster;
 use super::compute::path_of;
 use super::run::Run;
 use super::traffic::HOST;
 use super::trouble::{Outcome, Trouble};
+use crate::json::{items, text};
 
 /// The image, its port and its probe are from `quickstarts/whereami` in GoogleCloudPlatform/kubernetes-engine-samples.
 pub const IMAGE: &str = "us-docker.pkg.dev/google-samples/containers/gke/whereami:v1.2.24";

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::live::api::{items, text};
+use crate::json::{items, text};
 use crate::live::report::Finding;
 use crate::live::run::Run;
 use crate::live::traffic::HOST;

@@ -7,12 +7,12 @@ mod writes;
 
 use serde_json::{Value, json};
 
-use super::api::{items, text};
 use super::assumptions::{ASSUMPTIONS, Part, Test};
 use super::cluster::Cluster;
 use super::run::Run;
 use super::trouble::{Outcome, Trouble};
 use super::workload::{CLOSED_PORT, HEALTH_PATH, POD_PORT};
+use crate::json::{items, text};
 
 const CLASSIC: &str = "EXTERNAL";
 const MANAGED: &str = "EXTERNAL_MANAGED";

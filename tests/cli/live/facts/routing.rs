@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{Backends, MANAGED, backend, forwarding_rule, with};
-use crate::live::api::text;
+use crate::json::text;
 use crate::live::compute::accepted;
 use crate::live::report::Finding;
 use crate::live::run::Run;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Backends, CLASSIC, MANAGED, backend, firewall_rule, health_check, with};
-use crate::live::api::{items, text};
+use crate::json::{items, text};
 use crate::live::compute::{Compute, accepted};
 use crate::live::report::Finding;
 use crate::live::run::Run;
