@@ -7,7 +7,7 @@ CLI_TESTS := cargo test --locked --test cli
 .PHONY: test lint docs corpus quirks soak bench e2e alerts
 
 # A test spends much of its time waiting for the simulated proxies, so four run on each core.
-test corpus: export RUST_TEST_THREADS ?= $(shell echo $$((4 * $$(getconf _NPROCESSORS_ONLN))))
+test corpus quirks: export RUST_TEST_THREADS ?= $(shell echo $$((4 * $$(getconf _NPROCESSORS_ONLN))))
 
 test:
 	cargo test --locked --no-fail-fast

@@ -101,6 +101,8 @@ fn back_end(project: &Project) -> Vec<Resource> {
         let service = json!({
             "load_balancing_scheme": "EXTERNAL", "port_name": port_name(route), "backend": backends,
             "health_checks": [link("health_check", &route.service)],
+            // The API shows these defaults, and the provider would try to remove them in every run.
+            "compression_mode": "DISABLED", "ip_address_selection_policy": "IPV4_ONLY",
         });
         resources.push(("health_check", route.service.clone(), json!({"http_health_check": probe})));
         resources.push(("backend_service", route.service.clone(), service));
