@@ -257,17 +257,14 @@ impl Session {
                 break;
             }
             let made = writes.iter().map(|step| step.action.clone()).collect();
-            let has_moves_left = plan.writes().filter(|step| step.must_settle()).count()
-                > writes.iter().filter(|step| step.must_settle()).count();
-            let retired = plan.retired();
+            let left = races::StepsLeft::new(&plan, &writes);
             // Free the old round first, as many balancers may be reading again at once.
             drop((plan, desired));
             let next = match self.draft_with(intent, snapshot, revealed, made) {
                 Some(draft) => draft,
                 None => self.draft(intent, &mut memory).await?,
             };
-            // Another run may have made those moves, or others that leave more to retire, just before this reading.
-            if has_moves_left || !next.plan.retired().is_subset(&retired) {
+            if left.may_another_run_have_moved(&next.plan) {
                 executor.last_change.send_replace(Instant::now());
             }
             draft = self.accept(next, options).await?;

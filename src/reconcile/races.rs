@@ -1,8 +1,9 @@
 //! Looks for another run's change that no fingerprint of this run's writes would show.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use futures::future::join_all;
+use itertools::Itertools;
 
 use super::Session;
 use super::execute::{Executor, Outcome, Replan};
@@ -11,6 +12,7 @@ use crate::model::{
     Backend, Capacities, Link, LoadBalancer, Problem, Problems, RouteTable, Snapshot, Step, compute,
     parse_resource,
 };
+use crate::plan::Plan;
 
 impl Executor<'_> {
     /// A drain normally changes the URL map's fingerprint too. This finds one that was not allowed to.
@@ -82,4 +84,29 @@ pub fn may_have_missed_backends(current: &LoadBalancer, desired: &LoadBalancer, 
     let mut services =
         desired.originals().filter(|service| service.is_routed && !service.backends.is_empty());
     services.any(|service| changed.iter().any(|cluster| !service.is_in(cluster)))
+}
+
+/// What a round had left to do, to compare with the next round's plan.
+pub struct StepsLeft {
+    moves: HashMap<String, usize>,
+    retired: BTreeSet<Link>,
+}
+
+impl StepsLeft {
+    pub fn new(plan: &Plan, made: &[&Step]) -> Self {
+        let unmade = plan.writes().filter(|step| !made.iter().any(|done| std::ptr::eq(*done, *step)));
+        Self { moves: count_moves(unmade), retired: plan.retired() }
+    }
+
+    /// A move is no longer needed, or there is more to retire. That change may be as recent as the new reading.
+    pub fn may_another_run_have_moved(&self, next: &Plan) -> bool {
+        let planned = count_moves(next.writes());
+        self.moves.iter().any(|(subject, count)| planned.get(subject).is_none_or(|now| now < count))
+            || !next.retired().is_subset(&self.retired)
+    }
+}
+
+/// By resource, the writes that the proxies must learn of.
+fn count_moves<'a>(steps: impl Iterator<Item = &'a Step>) -> HashMap<String, usize> {
+    steps.filter(|step| step.must_settle()).map(|step| step.subject.clone()).counts()
 }
