@@ -35,7 +35,9 @@ impl World {
     /// Real DNS is not in a snapshot. Each host is taken to lead to the first address that has a rule for it, and a
     /// certificate that Google has not issued so far stays as it is.
     pub(super) fn assume_dns(&mut self) {
-        for request in self.sample_requests().into_iter().filter(|request| !request.insecure) {
+        for request in
+            self.samples().into_iter().map(|sample| sample.request).filter(|request| !request.insecure)
+        {
             if let Some(ip) = request.address.filter(|ip| !ip.contains(':')) {
                 self.dns.records.entry(request.host).or_insert(ip);
             }

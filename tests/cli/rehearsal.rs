@@ -193,6 +193,86 @@ fn a_host_that_loses_its_route_gets_no_all_clear() {
     }
 }
 
+/// The closing report of a copy in which `line` has run, after `change` has edited the files.
+fn rehearse(world: &World, line: &str, change: impl FnOnce()) -> crate::world::Run {
+    world.ok(SNAPSHOT);
+    let copy = Served::start(world, "--from prod.json --exit-code");
+    change();
+    copy.run(world, line).exits(0);
+    copy.interrupt()
+}
+
+#[test]
+fn a_lost_path_gets_no_all_clear_though_its_service_keeps_another() {
+    for (scheme, path, kind, lost) in [
+        ("classic", "/pai", "Prefix", "/pay at"),
+        ("managed", "/pai", "Prefix", "/pay at"),
+        ("classic", "/pay", "Exact", "/pay/any at"),
+        ("managed", "/pay", "Exact", "/pay/any at"),
+    ] {
+        let world = World::new();
+        let mut file = ingress("web", &[("/cart", "web"), ("/pay", "web")]);
+        file["spec"].as_object_mut().unwrap().remove("defaultBackend");
+        world.write_ingress(&file);
+        let create = format!("create app -i ingress.yaml --kubecontexts eu,us --scheme {scheme} --force");
+        world.ok(&format!("{create} -k kubeconfig"));
+        json_patch::merge(
+            &mut file["spec"]["rules"][0]["http"]["paths"][1],
+            &json!({"path": path, "pathType": kind}),
+        );
+        rehearse(&world, &create, || world.write_ingress(&file)).exits(1).says(&[lost]).never_shows("/cart");
+    }
+}
+
+#[test]
+fn a_certificate_for_another_name_gets_no_all_clear_though_the_ingress_names_no_host() {
+    let world = World::new();
+    world.add_tls_secret("tls", HOST);
+    world.add_tls_secret("wrong", "blog.example.com");
+    let write = |secret: &str| {
+        let mut file = ingress("web", &[]);
+        file["spec"]["tls"] = json!([{"secretName": secret}]);
+        world.write_ingress(&file);
+    };
+    write("tls");
+    world.ok(CREATE);
+    let report =
+        rehearse(&world, "create app -i ingress.yaml --kubecontexts eu,us --force", || write("wrong"));
+    report.exits(1).says(&["TLS fails", "https://shop.example.com/ at"]);
+}
+
+#[test]
+fn a_rule_with_conditions_is_followed_or_leaves_the_rehearsal_incomplete() {
+    use crate::gateway::{DEPLOY, HTTP, MANAGED, gateway, route, to};
+    for (matches, said) in [
+        ("{headers: [{name: x-key, value: a-secret}]}", ["no route serves it", "with x-key at"]),
+        ("{queryParams: [{name: page, value: two}]}", ["no route serves it", "?page=two at"]),
+        (
+            "{headers: [{name: x-key, type: RegularExpression, value: 'b+'}]}",
+            ["incomplete", "regular expression"],
+        ),
+    ] {
+        let world = World::for_gateway();
+        let kept = to("web", "{path: {value: /cart}}");
+        let files = |rules: &[&str]| [gateway(MANAGED, &[HTTP]), route("shop", rules)];
+        world.serve_gateway(&files(&[&kept, &to("web", matches)]));
+        let deploy = DEPLOY.replace("-k kubeconfig", "--kubecontexts eu,us");
+        let report = rehearse(&world, &deploy, || world.write_gateway(&files(&[&kept])));
+        report.exits(1).says(&said).never_shows("a-secret");
+    }
+}
+
+#[test]
+fn a_snapshot_of_a_sandbox_says_so_and_replaces_no_file() {
+    let world = World::new();
+    world.ok(SNAPSHOT);
+    let saved = fs::read(world.path("prod.json")).unwrap();
+    let copy = Served::start(&world, "--from prod.json");
+    copy.run(&world, "snapshot prod.json --kubecontexts eu").exits(2).says(&["Open a new shell"]);
+    assert_eq!(fs::read(world.path("prod.json")).unwrap(), saved);
+    copy.run(&world, "snapshot other.json --kubecontexts eu").exits(0).says(&["not a real project"]);
+}
+
 #[test]
 fn a_snapshot_that_lacks_a_namespace_says_so_and_its_rehearsal_is_incomplete() {
     let world = World::new();

@@ -11,7 +11,7 @@ use crate::sandbox::{Outage, Outages};
 const EXAMPLES: usize = 10;
 
 /// Whether every request was followed, and none would have failed.
-pub fn is_all_clear(Outages { served, never_served, is_partial, found }: &Outages) -> bool {
+pub fn is_all_clear(Outages { served, never_served, is_partial, found, .. }: &Outages) -> bool {
     !served.is_empty() && never_served.is_empty() && !is_partial && found.is_empty()
 }
 
@@ -45,7 +45,7 @@ pub fn report(outages: &Outages) -> String {
             &format!("\nThese now get their answer from somewhere else. Check that you meant that:\n{moved}");
     }
     if *is_partial {
-        text += "\nThe balancers have more hosts and backends than that. The others were not traced.\n";
+        text += "\nThe balancers have more hosts and rules than that. The others were not traced.\n";
     }
     text + &never_served(outages)
 }

@@ -9,6 +9,7 @@ use crate::cli::Context;
 use crate::cli::args::Clusters;
 use crate::cli::console::printable;
 use crate::cli::reply::{Outcome, Reply};
+use crate::cluster::SANDBOX_SERVERS;
 use crate::model::{Link, Problem, counted, listed, shell_word};
 use crate::sandbox::{SNAPSHOT_FORMAT, SavedCluster, SnapshotFile};
 use crate::workflows::{Export, export, snapshot_file};
@@ -34,6 +35,21 @@ impl Snapshot {
         if self.file.exists() && !snapshot_file::is_snapshot(&self.file) {
             let problem = Problem::new(format!("{} exists, and is not a snapshot", self.file.display()));
             return Err(Reply::bad_usage(problem.hint("Choose another name.")));
+        }
+        // A copy has the real project's names, so its snapshot would pass for the one that it replaced.
+        if context.environment.get(SANDBOX_SERVERS).is_some() {
+            if self.file.exists() {
+                let file = self.file.display();
+                let problem = Problem::new(format!(
+                    "this shell is set up for `mci sandbox`, so {file} is not replaced"
+                ));
+                let hint =
+                    "Open a new shell to save the real project, or choose another name to save the sandbox.";
+                return Err(Reply::bad_usage(problem.hint(hint)));
+            }
+            context.log.note(
+                "This shell is set up for `mci sandbox`, so this saves the sandbox, not a real project.",
+            );
         }
         session.clusters = context.required_clusters(&self.clusters, &session).await?;
         let file = to_file(export(&session, &self.namespace).await?, &session.balancer.project);

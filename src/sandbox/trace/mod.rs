@@ -12,6 +12,7 @@ mod firewall;
 mod front_end;
 mod outages;
 mod routing;
+mod samples;
 mod shares;
 mod view;
 
