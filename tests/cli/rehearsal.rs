@@ -184,12 +184,9 @@ fn a_host_that_loses_its_route_gets_no_all_clear() {
         world.write_ingress(&file);
         let create = format!("create app -i ingress.yaml --kubecontexts eu,us --scheme {scheme} --force");
         world.ok(&format!("{create} -k kubeconfig"));
-        world.ok(SNAPSHOT);
-        let copy = Served::start(&world, "--from prod.json --exit-code");
         file["spec"]["rules"][0]["host"] = "shpo.example.com".into();
-        world.write_ingress(&file);
-        copy.run(&world, &create).exits(0);
-        copy.interrupt().exits(status).says(&said).says(&["http://shop.example.com/api at"]);
+        let report = rehearse(&world, &create, || world.write_ingress(&file));
+        report.exits(status).says(&said).says(&["http://shop.example.com/api at"]);
     }
 }
 
